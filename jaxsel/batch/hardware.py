@@ -1,0 +1,94 @@
+"""Where a batch runs, and in what pieces."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from jaxsel.errors import InputError, require
+
+_CPU_CHUNK_BYTES = 4 * 2**20  # large enough to hide a call's overhead, small enough to stay cached
+_CPU_CHUNK = 512
+_GPU_SHARE = 0.5  # of the device's memory
+_GPU_CHUNK = 2**14
+
+
+def cores() -> int:
+    """The CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What one replicate needs.
+
+    Attributes
+    ----------
+    stored, working
+        Bytes of inputs and outputs, and bytes in use while it is computed.
+    tile
+        How many replicates a CPU core should compute side by side.
+    """
+
+    stored: int
+    working: int
+    tile: int = 1
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Devices, and the threads that feed them.
+
+    A CPU works through a chunk in small tiles that fit its cache. An accelerator takes the whole
+    chunk as one tile. Several devices share each chunk.
+    """
+
+    devices: tuple[Any, ...]
+    workers: int
+    chunk_size: int | None = None
+
+    @classmethod
+    def find(
+        cls, device: str | None = None, workers: int | None = None, chunk_size: int | None = None
+    ) -> "Hardware":
+        """All local devices of the kind `device`: "cpu", "gpu", or by default JAX's choice."""
+        for name, value in {"workers": workers, "chunk_size": chunk_size}.items():
+            whole = value is None or (isinstance(value, int) and value > 0)
+            require(whole, f"`{name}` must be a positive whole number, not {value!r}.")
+        require(device in (None, "cpu", "gpu"), f'`device` is "cpu" or "gpu", not {device!r}.')
+        try:
+            devices = tuple(jax.local_devices(backend=device))
+        except RuntimeError as error:
+            raise InputError(
+                f"JAX finds no {device} device. For an NVIDIA GPU, install jaxsel with its "
+                "cuda12 or cuda13 extra."
+            ) from error
+        default = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
+        return cls(devices, workers or default, chunk_size)
+
+    @property
+    def tiled(self) -> bool:
+        """Whether chunks are computed a tile at a time."""
+        return self.devices[0].platform == "cpu"
+
+    def chunk(self, footprint: Footprint, replicates: int) -> int:
+        """The replicates in one call, over all devices.
+
+        On a CPU it does not depend on `replicates`, so that any number uses one compiled program.
+        """
+        count = len(self.devices)
+        if self.chunk_size is not None:
+            each = -(-self.chunk_size // count)
+        elif self.tiled:
+            each = min(_CPU_CHUNK, _CPU_CHUNK_BYTES // footprint.stored)
+        else:
+            room = _GPU_SHARE * self.memory() / (footprint.stored + footprint.working)
+            enough = 1 << (-(-replicates // count) - 1).bit_length()
+            each = min(_GPU_CHUNK, int(room), enough)
+        tile = footprint.tile if self.tiled else 1
+        return count * tile * max(1, -(-each // tile))
+
+    def memory(self) -> int:
+        """The bytes that JAX may use on the smallest accelerator."""
+        return min(device.memory_stats()["bytes_limit"] for device in self.devices)

@@ -1,0 +1,68 @@
+"""The job that applies a selector to one replicate, and what it needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jax import Array
+
+from jaxsel.batch.executor import replicate_key
+from jaxsel.batch.hardware import Footprint
+from jaxsel.errors import DataError
+from jaxsel.models import Data, Layout, Model, Terms, prepare
+from jaxsel.selection import Method, Selection, Selector
+from jaxsel.selection.screening import FixedModel
+
+MAX_COLUMNS = 1_000
+MAX_CELLS = 250_000_000  # rows times columns in one data set
+
+_DESIGN_COPIES = 12
+_TABLEAU_COPIES = 100  # SSVS holds a few for each of its chains
+_SMALL = 2_000  # cells, up to which plain fits gain from running side by side
+_TILE = 16
+
+
+@dataclass(frozen=True)
+class Select:
+    """Shared inputs: the selector, the terms and a random stream. Each replicate: data, number."""
+
+    model: Model
+    history: bool = False
+
+    def __call__(self, shared: tuple[Selector, Terms, Array], one: tuple[Data, Array]) -> Selection:
+        (selector, terms, root), (data, number) = shared, one
+        result = selector(replicate_key(root, number), prepare(data, self.model), terms)
+        return result if self.history else result._replace(history=None)
+
+
+def footprint(rows: int, columns: int, selector: Any = None, history: bool = False) -> Footprint:
+    """Estimate one replicate's memory, and choose its tile."""
+    stored = 8 * (rows + 8) * (columns + 4)
+    if history:
+        draws = 16 * getattr(selector, "capacity", 0)
+        stored += (columns + 1) * max(9 * draws, 150 * columns)
+    working = 8 * (_DESIGN_COPIES * rows * (columns + 16) + _TABLEAU_COPIES * columns**2)
+    side_by_side = isinstance(selector, FixedModel) and rows * columns <= _SMALL
+    return Footprint(stored, working, _TILE if side_by_side else 1)
+
+
+def check_size(rows: int, columns: int) -> None:
+    """Refuse a data set past the stated limits."""
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        need = footprint(rows, columns)
+        raise DataError(
+            f"A data set of {rows:,} rows and {columns:,} columns is past the limits of "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. It would need about "
+            f"{(need.stored + need.working) / 1e9:,.1f} GB of memory.",
+            "too_large",
+        )
+
+
+def check_fits(method: Method, layout: Layout, model: Model, rows: int) -> None:
+    """Refuse a method that starts from a model with no fewer coefficients than there are rows."""
+    width = int(method.offered(layout)[layout.arrays.of_column].sum()) + model.offset
+    if method.needs_full_fit and width >= rows:
+        raise DataError(
+            f"The method {method.name!r} fits all {width} coefficients together, which needs more "
+            f"than the {rows} rows that there are. Use fewer terms, forward selection or SSVS.",
+            "too_many_columns",
+        )

@@ -1,0 +1,119 @@
+"""A function of one replicate, compiled for a chunk of them."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+
+from jaxsel.batch.hardware import Hardware
+from jaxsel.precision import double_precision
+from jaxsel.pytrees import blank, put
+
+#: ``job(shared, one)``: pure and hashable. Equal jobs on equal shapes share a compiled program.
+Job = Callable[[Any, Any], Any]
+
+# Each is worth about a quarter of a fit's time. XLA otherwise leaves half of an AVX-512 register
+# unused, and splits every long sum into windows that it does not vectorise.
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
+
+
+class Program:
+    """Call it with the shared inputs and at most `chunk` replicates, from any thread."""
+
+    def __init__(self, job: Job, signature: Any, devices: tuple, tile: int, chunk: int) -> None:
+        self.chunk = chunk
+        self._job, self._signature, self._devices, self._tile = job, signature, devices, tile
+        self._lock = threading.Lock()
+        self._compiled: Any = None
+
+    @staticmethod
+    def of(job: Job, shared: Any, one: Any, hardware: Hardware, tile: int, chunk: int) -> "Program":
+        """The program for inputs shaped like `shared` and like the single replicate `one`."""
+        leaves, structure = jax.tree.flatten((shared, one))
+        signature = structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        tile = tile if hardware.tiled else chunk // len(hardware.devices)
+        return _cached(job, signature, hardware.devices, tile, chunk)
+
+    def compile(self) -> Any:
+        """Compile now, unless that has been done."""
+        with self._lock, double_precision():
+            if self._compiled is None:
+                self._compiled = self._lower().compile()
+        return self._compiled
+
+    def __call__(self, shared: Any, batch: Any, count: int | None = None) -> Any:
+        """Compute the first `count` replicates of `batch`. Outputs have `chunk` rows."""
+        count = len(jax.tree.leaves(batch)[0]) if count is None else count
+        compiled = self.compile()
+        with double_precision():
+            return compiled(np.int32(count), shared, jax.tree.map(self._padded, batch))
+
+    def _padded(self, rows: Any) -> Any:
+        if len(rows) == self.chunk:
+            return rows
+        padded = np.zeros((self.chunk, *rows.shape[1:]), rows.dtype)
+        padded[: len(rows)] = rows
+        return padded
+
+    def _lower(self) -> Any:
+        run: Any = self._run
+        everywhere = split = SingleDeviceSharding(self._devices[0])
+        if len(self._devices) > 1:
+            mesh = Mesh(np.array(self._devices), ("replicates",))
+            whole, part = PartitionSpec(), PartitionSpec("replicates")
+            everywhere, split = NamedSharding(mesh, whole), NamedSharding(mesh, part)  # type: ignore[assignment]
+            run = jax.shard_map(
+                self._run_shard,
+                mesh=mesh,
+                in_specs=(whole, whole, part),
+                out_specs=part,
+                check_vma=False,
+            )
+        structure, shapes = self._signature
+        shared, one = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
+        batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((self.chunk, *a.shape), a.dtype), one)
+        options = _CPU_OPTIONS if self._devices[0].platform == "cpu" else None
+        jitted = jax.jit(
+            run,
+            in_shardings=(everywhere, everywhere, split),
+            out_shardings=split,
+            compiler_options=options,
+        )
+        return jitted.lower(jax.ShapeDtypeStruct((), np.int32), shared, batch)
+
+    def _run_shard(self, count: Array, shared: Any, batch: Any) -> Any:
+        each = self.chunk // len(self._devices)
+        return self._run(
+            jnp.clip(count - each * lax.axis_index("replicates"), 0, each), shared, batch
+        )
+
+    def _run(self, count: Array, shared: Any, batch: Any) -> Any:
+        tile, size = self._tile, self.chunk // len(self._devices)
+        # Without vmap, a loop stops when its one replicate is done and a cond takes one branch.
+        job = jax.jit(self._job if tile == 1 else jax.vmap(self._job, in_axes=(None, 0)))
+
+        def inputs(number: Array | int) -> Any:
+            # Padding repeats a real replicate, so that it is no slower than one.
+            rows = number if tile == 1 else jnp.minimum(number * tile + jnp.arange(tile), count - 1)
+            return jax.tree.map(lambda a: jnp.take(a, rows, axis=0, mode="clip"), batch)
+
+        def step(number: Array, results: Any) -> Any:
+            return put(results, number, job(shared, inputs(number)))
+
+        results = blank(jax.eval_shape(job, shared, inputs(0)), size // tile)
+        results = lax.fori_loop(0, -(-count // tile), step, results)
+        if tile == 1:
+            return results
+        return jax.tree.map(lambda a: a.reshape(size, *a.shape[2:]), results)
+
+
+_cached = lru_cache(maxsize=256)(Program)

@@ -1,0 +1,53 @@
+"""One data set, as arrays."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsel.pytrees import Values
+
+
+class Data(NamedTuple):
+    """One data set of n rows.
+
+    Attributes
+    ----------
+    x : (n, p)
+        Covariates, with no intercept column.
+    y : (n,)
+        The outcome: 0 or 1, or any number for the linear family.
+    time : (n,), optional
+        Follow-up time, for the Cox family.
+    strata : (n,) integers, optional
+        Cox strata, or the matched sets.
+    weights : (n,), optional
+        Frequency weights. A row of weight zero is padding.
+    """
+
+    x: Values
+    y: Values
+    time: Values = None
+    strata: Values = None
+    weights: Values = None
+
+
+def weighted(values: Array, weights: Array | None) -> Array:
+    """`values` times the row weights, which run along the last axis."""
+    return values if weights is None else values * weights
+
+
+def total_weight(data: Data) -> Array:
+    """The number of rows, counting weights."""
+    return jnp.asarray(float(len(data.y))) if data.weights is None else data.weights.sum()
+
+
+def mean(values: Array, data: Data) -> Array:
+    """The weighted mean of `values` (n, ...) over the rows of `data`."""
+    return weighted(jnp.ones(len(data.y)), data.weights) @ values / total_weight(data)
+
+
+def standard_deviation(values: Array, data: Data) -> Array:
+    """The sample standard deviation (divisor n - 1) of `values` (n, ...)."""
+    size = total_weight(data)
+    return jnp.sqrt(mean((values - mean(values, data)) ** 2, data) * size / (size - 1))

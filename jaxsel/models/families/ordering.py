@@ -1,0 +1,64 @@
+"""Sorting rows into groups, and running sums within them."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+_COUNTING_ROWS = 400  # up to here, comparing all pairs in vector registers beats XLA's sort
+
+
+def sort_order(keys: Sequence[Array]) -> Array:
+    """The stable order of the rows by `keys`, the first key deciding first."""
+    index = jnp.arange(len(keys[0]), dtype=jnp.int32)
+    if len(index) > _COUNTING_ROWS:
+        return lax.sort((*keys, index), num_keys=len(keys))[-1]
+    before = index[:, None] > index
+    for key in reversed(keys):
+        before = jnp.where(before, key[:, None] >= key, key[:, None] > key)
+    rank = before.sum(axis=1, dtype=jnp.int32)
+    return jnp.zeros_like(index).at[rank].set(index, unique_indices=True)
+
+
+def take(values: Array, rows: Array) -> Array:
+    """`values` at `rows` of the last axis."""
+    return jnp.take(values, rows, axis=-1, mode="clip")
+
+
+def group_starts(keys: Sequence[Array]) -> Array:
+    """Mark the sorted rows whose keys differ from those of the row before."""
+    changes = jnp.stack([key[1:] != key[:-1] for key in keys]).any(axis=0)
+    return jnp.concatenate([jnp.ones(1, bool), changes])
+
+
+def group_bounds(starts: Array) -> tuple[Array, Array]:
+    """For each row, the first and the last row of its group."""
+    index = jnp.arange(len(starts), dtype=jnp.int32)
+    first = lax.cummax(jnp.where(starts, index, 0))
+    return first, lax.cummin(jnp.where(jnp.roll(starts, -1), index, len(starts)), reverse=True)
+
+
+def running_sum(values: Array, starts: Array | None, reverse: bool = False) -> Array:
+    """The cumulative sum along the last axis, begun afresh in each group.
+
+    Groups are summed apart, not by differences of one long sum, which would lose the small ones.
+    """
+    if starts is None:
+        return lax.cumsum(values, axis=values.ndim - 1, reverse=reverse)
+    fresh = jnp.roll(starts, -1) if reverse else starts
+
+    def in_turn(rows: Array) -> Array:
+        def add(total: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            total = jnp.where(row[1], 0.0, total) + row[0]
+            return total, total
+
+        return lax.scan(add, jnp.zeros(rows.shape[1:]), (rows, fresh), reverse=reverse)[1]
+
+    def in_parallel(rows: Array) -> Array:
+        def join(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+            return jnp.where(b[1], 0.0, a[0]) + b[0], a[1] | b[1]
+
+        marks = fresh.reshape(-1, *[1] * (rows.ndim - 1))
+        return lax.associative_scan(join, (rows, marks), reverse=reverse)[0]
+
+    return lax.platform_dependent(values.T, cpu=in_turn, default=in_parallel).T

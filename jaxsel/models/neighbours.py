@@ -1,0 +1,108 @@
+"""The models one term away from a fit: read from its tableau, or refitted."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsel.models.newton import Fit, Guess, fit_columns
+from jaxsel.models.problem import Problem
+from jaxsel.models.sweep import ALIASED, border, pick, pivot, sweep
+from jaxsel.models.terms import Terms
+from jaxsel.pytrees import blank, put
+from jaxsel.status import Status
+
+
+class Approximation(NamedTuple):
+    """What adding or removing each term would do if the log-likelihood were quadratic."""
+
+    statistic: Array  # (T,) Wald for a term in the model, score for one outside; unit dispersion
+    df: Array  # (T,) the term's estimable columns
+    change: Array  # (T, k) for a term in the model, the change of each coefficient without it
+
+
+class Refits(NamedTuple):
+    """The fits with each term added or removed. Terms that were not asked for hold zeros."""
+
+    statistic: Array  # (T,) in that fit: Wald for an added term, score for a removed one
+    likelihood_ratio: Array  # (T,)
+    change: Array  # (T, k)
+    status: Array  # (T,)
+    step: Array  # (T, k) see `Fit.step`
+
+
+def columns_of(problem: Problem, terms: Terms, included: Array) -> Array:
+    """The (k,) mask of design columns for a (T,) mask of terms."""
+    return problem.with_intercept(jnp.asarray(included)[terms.of_column], True)
+
+
+def included_in(problem: Problem, terms: Terms, columns: Array) -> Array:
+    """The (T,) mask of the terms that have a column in the (k,) mask."""
+    return (columns[terms.columns + problem.model.offset] & terms.filled).any(axis=-1)
+
+
+def approximate(problem: Problem, terms: Terms, fit: Fit) -> Approximation:
+    """Test every term from the one information matrix of `fit`."""
+    block = jax.vmap(lambda columns, filled: _block(fit, columns, filled))
+    return block(terms.columns + problem.model.offset, terms.filled)
+
+
+def _block(fit: Fit, columns: Array, filled: Array) -> Approximation:
+    """The quadratic form of one term's block of the tableau."""
+    active = fit.columns[columns] & filled
+    inside = active.any()
+    usable = jnp.where(inside, active, filled)
+    matrix = fit.tableau[columns[:, None], columns] * jnp.where(inside, -1.0, 1.0)
+    least = jnp.where(inside, 0.0, ALIASED * fit.magnitude[columns])
+    tableau, pivots = sweep(border(matrix, fit.tableau[-1, columns]), usable, least)
+    usable &= pivots > least
+    solution = jnp.where(usable, tableau[-1, :-1], 0.0)
+    change = (solution[:, None] * fit.tableau[columns, :-1]).sum(axis=0)
+    return Approximation(-tableau[-1, -1], usable.sum(), change)
+
+
+def toggle(problem: Problem, terms: Terms, fit: Fit, term: Array) -> tuple[Array, Guess]:
+    """The columns of the model with `term` added or removed, and the one-step estimate of it."""
+    columns, filled = pick(terms.columns, term) + problem.model.offset, pick(terms.filled, term)
+    inside = (fit.columns[columns] & filled).any()
+
+    def step(slot: Array, moved: Fit) -> Fit:
+        at = pick(columns, slot)
+        row = pick(moved.tableau, at)
+        estimable = pick(row, at) > ALIASED * pick(fit.magnitude, at)
+        go = pick(filled, slot) & jnp.where(inside, pick(fit.columns, at), estimable)
+        tableau = pivot(moved.tableau, row, at, pick(row, at), jnp.where(inside, -1.0, 1.0), go)
+        flipped = go & (jnp.arange(len(fit.columns)) == at)
+        return moved._replace(tableau=tableau, columns=moved.columns ^ flipped)
+
+    moved = lax.fori_loop(0, len(columns), step, fit)
+    return moved.columns, moved.guess()
+
+
+def refit(problem: Problem, terms: Terms, fit: Fit, wanted: Array, adding: bool) -> Refits:
+    """Fit the neighbour of each `wanted` term. Unless `adding`, all of them are in the model.
+
+    Under Firth's penalty, both models of a comparison carry the penalty of the larger one.
+    """
+
+    def one(term: Array) -> Refits:
+        columns, guess = toggle(problem, terms, fit, term)
+        larger = columns | fit.columns
+        other = fit_columns(problem, columns, guess, penalised=larger)
+        base = fit
+        if adding and problem.model.firth:
+            base = fit_columns(problem, fit.columns, fit.guess(), penalised=larger)
+        block = pick(terms.columns, term) + problem.model.offset
+        statistic = _block(other, block, pick(terms.filled, term) & larger[block]).statistic
+        ratio = 2 * jnp.where((larger == columns).all(), 1, -1) * (other.value - base.value)
+        status = jnp.where(base.status == Status.NOT_CONVERGED, base.status, other.status)
+        return Refits(statistic, ratio, other.coef - fit.coef, status, other.step)
+
+    def step(state: tuple[Array, Refits]) -> tuple[Array, Refits]:
+        waiting, results = state
+        term = waiting.argmax()
+        return waiting & (jnp.arange(len(waiting)) != term), put(results, term, one(term))
+
+    start = blank(Refits(fit.value, fit.value, fit.step, fit.status, fit.step), len(wanted))
+    return lax.while_loop(lambda state: state[0].any(), step, (wanted, start))[1]

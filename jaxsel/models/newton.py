@@ -1,0 +1,183 @@
+"""Maximum likelihood over a mask of columns.
+
+The information matrix costs k times as much as the score, so the fit alternates a Newton step
+with a run of quasi-Newton (BFGS) steps that need only the score. Every step is halved until the
+objective rises. Convergence is always judged, and the covariance always read, from an exact
+float64 information matrix at the last point.
+
+Separation is proved, not guessed from large coefficients. If a Newton step changes no row's
+predictor by 1 or more, a finite logistic estimate exists. Under separation the steps therefore
+keep that length while the gain in likelihood vanishes, and that is what is tested.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsel.models.objective import Objective, Point
+from jaxsel.models.problem import Problem
+from jaxsel.models.sweep import ALIASED, border, inverse, sweep
+from jaxsel.pytrees import choose
+from jaxsel.status import Status
+
+_CONVERGED = 1e-14  # U' inv(I) U: the squared distance from the maximum, in standard errors
+_FLAT = 1e-8  # the same, below which a step that still moves a predictor shows separation
+_DRIFT = 0.5  # "still moves"
+_COLLAPSED = 1e-12  # a pivot's share of its column, below which its information has vanished
+_STRIDE = 8.0  # a step may double a row's predictor and add this, so that no weight underflows
+_NOISE = 1e-12  # relative rounding error allowed when comparing log-likelihoods
+_NEWTON_STEPS = 25
+_QUASI_NEWTON_STEPS = 16
+_SHORTEST = 1e-12  # the fraction of a step at which halving gives up
+
+
+class Fit(NamedTuple):
+    """A fitted model, in terms of the centred columns."""
+
+    columns: Array  # (k,) mask: those asked for, less the aliased ones
+    tableau: Array  # (k + 1, k + 1), swept; its border holds coefficients and candidates' scores
+    magnitude: Array  # (k,) the scale on which a column's information counts as zero
+    value: Array  # the maximum: the log-likelihood with any penalty, or -RSS / 2
+    status: Array
+    step: Array  # (k,) the last Newton step, which under separation points to infinity
+
+    @property
+    def coef(self) -> Array:
+        """(k,), zero outside the model."""
+        return jnp.where(self.columns, self.tableau[-1, :-1], 0.0)
+
+    @property
+    def inverse_information(self) -> Array:
+        """(k, k), zero outside the model."""
+        return inverse(self.tableau, self.columns)
+
+    def guess(self) -> "Guess":
+        """These estimates as a starting point."""
+        return Guess(self.coef, self.inverse_information, self.status == Status.OK)
+
+
+class Guess(NamedTuple):
+    """A starting point from a neighbouring model. A fit that fails from it is redone from zero."""
+
+    coef: Array
+    inverse_information: Array
+    trusted: Array
+
+
+class _Newton(NamedTuple):
+    point: Point
+    inverse_information: Array
+    warm: Array
+    steps: Array
+    done: Array
+    fit: Fit
+
+
+class _Climb(NamedTuple):
+    point: Point
+    inverse_information: Array
+    length: Array
+    steps: Array
+    done: Array
+
+
+def unfitted(problem: Problem, columns: Array) -> Fit:
+    """A fit of all zeros with the problem's own status, for loops to start from."""
+    zeros = jnp.zeros(len(columns))
+    tableau = jnp.zeros((len(columns) + 1,) * 2)
+    return Fit(columns, tableau, zeros, jnp.zeros(()), problem.status, zeros)
+
+
+def fit_columns(
+    problem: Problem, columns: Array, guess: Guess | None = None, penalised: Array | None = None
+) -> Fit:
+    """Fit the model with the (k,) mask `columns`.
+
+    Under Firth's penalty, `penalised` names the columns of the penalty if they are not `columns`.
+    """
+    firth = None
+    if problem.model.firth:
+        firth = columns if penalised is None else penalised
+    return maximise(Objective(problem, firth), columns, guess)
+
+
+def maximise(objective: Objective, columns: Array, guess: Guess | None = None) -> Fit:
+    """Maximise `objective` over the coefficients of `columns`."""
+    problem = objective.problem
+    least_squares = problem.model.family.least_squares
+    width, rows = problem.design.shape
+    zeros, no_matrix = jnp.zeros(width), jnp.zeros((width, width))
+    none = unfitted(problem, columns)
+
+    def begin(coef: Array, matrix: Array, warm: Array) -> _Newton:
+        # With no score and no value yet, the first step of the climb just evaluates `coef`.
+        point = Point(coef, jnp.full(rows, jnp.inf), jnp.array(-jnp.inf), zeros)
+        return _Newton(point, matrix, warm, jnp.int32(0), problem.status != Status.OK, none)
+
+    cold = begin(problem.null_coef(), no_matrix, jnp.array(False))
+
+    def iterate(state: _Newton) -> _Newton:
+        point = _climb(objective, state.point, state.inverse_information)
+        matrix, magnitude = objective.information(point.predictor)
+        # Aliasing is a property of the design, so it is judged at the null model. A pivot that
+        # vanishes later has lost its weights.
+        at_null = (state.steps == 0) & ~state.warm
+        least = jnp.where(at_null, ALIASED * magnitude, -jnp.inf)
+        floor = _COLLAPSED * magnitude
+        tableau, pivots = sweep(border(matrix, point.score), state.fit.columns, least, floor)
+        kept = state.fit.columns & (pivots > least)
+        step, gain = jnp.where(kept, tableau[-1, :-1], 0.0), -tableau[-1, -1]
+        last = state.steps + 1 >= _NEWTON_STEPS
+        if least_squares:
+            converged, separated = ~at_null, jnp.array(False)
+        else:
+            drifts = jnp.abs(step @ problem.design).max() > _DRIFT
+            separated = (kept & (pivots <= floor)).any() | (drifts & ((gain < _FLAT) | last))
+            converged = gain < _CONVERGED
+        status = jnp.where(converged & jnp.isfinite(gain), Status.OK, Status.NOT_CONVERGED)
+        status = jnp.where(separated, Status.SEPARATION, status).astype(jnp.int32)
+        done = converged | separated | last | ~jnp.isfinite(gain)
+        tableau += border(no_matrix, point.coef)
+        fit = Fit(kept, tableau, magnitude, point.value + gain / 2, status, step)
+        state = _Newton(point, fit.inverse_information, state.warm, state.steps + 1, done, fit)
+        if guess is None:
+            return state
+        return choose(state.warm & done & (status != Status.OK), cold, state)
+
+    start = cold if guess is None else choose(guess.trusted, begin(*guess), cold)
+    return lax.while_loop(lambda state: ~state.done, iterate, start).fit
+
+
+def _climb(objective: Objective, point: Point, inverse_information: Array) -> Point:
+    """Take BFGS steps from `point`, the first of them with the matrix given."""
+    least_squares = objective.problem.model.family.least_squares
+
+    def step(state: _Climb) -> _Climb:
+        old, matrix = state.point, state.inverse_information
+        move = state.length * (matrix @ old.score)
+        new = objective.at(old.coef + move)
+        if least_squares:
+            return state._replace(point=new, done=jnp.array(True))
+        leaps = (jnp.abs(new.predictor) > 2 * jnp.abs(old.predictor) + _STRIDE).any()
+        rises = new.value >= old.value - _NOISE * (1 + jnp.abs(old.value))
+        accept = rises & ~leaps & jnp.isfinite(new.value)
+        matrix = jnp.where(accept, _bfgs(matrix, move, old.score - new.score), matrix)
+        point = choose(accept, new, old)
+        length = jnp.where(accept, 1.0, state.length / 2)
+        steps = state.steps + accept
+        near = point.score @ matrix @ point.score < _CONVERGED / 4
+        done = near | (steps >= _QUASI_NEWTON_STEPS) | (length < _SHORTEST)
+        return _Climb(point, matrix, length, steps, done)
+
+    start = _Climb(point, inverse_information, jnp.ones(()), jnp.int32(0), jnp.array(False))
+    return lax.while_loop(lambda state: ~state.done, step, start).point
+
+
+def _bfgs(matrix: Array, move: Array, fall: Array) -> Array:
+    """Rescale and update an inverse information, given that the score fell by `fall` over `move`."""
+    image = (matrix * fall).sum(axis=1)
+    found, expected = (move * fall).sum(), (image * fall).sum()
+    half = move / found - image / expected
+    updated = matrix * (found / expected) + half[:, None] * move + move[:, None] * half
+    return jnp.where((found > 0) & (expected > 0), updated, matrix)

@@ -1,0 +1,126 @@
+"""Terms: groups of columns that enter and leave a model together."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxsel.errors import InputError, require, unknown
+from jaxsel.pytrees import Values
+
+#: A term's name, or its position.
+TermName = str | int
+
+
+class Terms(NamedTuple):
+    """T terms over p covariate columns, as arrays. q is the width of the widest term."""
+
+    columns: Values  # (T, q) the columns of each term, padded
+    filled: Values  # (T, q) false for the padding
+    of_column: Values  # (p,) the term of each column
+    forced: Values  # (T,) in every model
+    parts: Values  # (T, T) whether the row's term is an interaction that contains the column's
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The names of a design's columns and terms, and the relations between the terms.
+
+    Attributes
+    ----------
+    columns
+        The name of each covariate column.
+    terms
+        The positions of each term's columns.
+    forced
+        Terms that are in every model.
+    factors
+        The variables of which each term is the product. A term is a part of every term whose
+        variables include its own.
+    """
+
+    columns: tuple[str, ...]
+    terms: Mapping[str, tuple[int, ...]]
+    forced: tuple[str, ...]
+    factors: Mapping[str, frozenset[str]]
+
+    @classmethod
+    def of(
+        cls,
+        columns: int | Sequence[str],
+        terms: Mapping[str, Sequence[TermName]] | None = None,
+        forced: Iterable[TermName] = (),
+    ) -> "Layout":
+        """Lay out named columns, or a number of columns called x1, x2 and so on.
+
+        `terms` groups columns, by name or position; any other column is a term by itself.
+        A term named ``a:b`` is the interaction of the terms ``a`` and ``b``.
+        """
+        names = [f"x{j + 1}" for j in range(columns)] if isinstance(columns, int) else list(columns)
+        require(len(set(names)) == len(names), "Column names must be unique.")
+        groups = {
+            term: tuple(positions(members, names, "column"))
+            for term, members in (terms or {}).items()
+        }
+        grouped = [j for members in groups.values() for j in members]
+        require(all(groups.values()), "Every term needs at least one column.")
+        require(len(set(grouped)) == len(grouped), "A column can belong to only one term.")
+        for j in sorted(set(range(len(names))) - set(grouped)):
+            require(names[j] not in groups, f"{names[j]!r} names a term and a column outside it.")
+            groups[names[j]] = (j,)
+        groups = dict(sorted(groups.items(), key=lambda item: min(item[1])))
+        order = list(groups)
+        return cls(
+            tuple(names),
+            groups,
+            tuple(order[t] for t in positions(forced, order, "term")),
+            {term: frozenset(term.split(":")) for term in order},
+        )
+
+    def mask(self, names: Iterable[TermName]) -> np.ndarray:
+        """(T,) true for the terms named."""
+        mask = np.zeros(len(self.terms), bool)
+        mask[positions(names, list(self.terms), "term")] = True
+        return mask
+
+    def by_term(self, setting: float | Mapping[str, float], default: float) -> np.ndarray:
+        """(T,) from one number, or from a mapping whose missing terms take `default`."""
+        if not isinstance(setting, Mapping):
+            return np.full(len(self.terms), float(setting))
+        values = np.full(len(self.terms), float(default))
+        values[positions(setting, list(self.terms), "term")] = list(setting.values())
+        return values
+
+    @cached_property
+    def arrays(self) -> Terms:
+        """The form that compiled code takes."""
+        count, width = len(self.terms), max(map(len, self.terms.values()))
+        columns = np.zeros((count, width), np.int32)
+        filled = np.zeros((count, width), bool)
+        of_column = np.zeros(len(self.columns), np.int32)
+        parts = np.zeros((count, count), bool)
+        factors = [self.factors[term] for term in self.terms]
+        for t, members in enumerate(self.terms.values()):
+            columns[t, : len(members)] = members
+            filled[t, : len(members)] = True
+            of_column[list(members)] = t
+            if len(factors[t]) > 1:
+                parts[t] = [other < factors[t] for other in factors]
+        return Terms(columns, filled, of_column, self.mask(self.forced), parts)
+
+
+def positions(wanted: Iterable[TermName], names: Sequence[str], kind: str) -> list[int]:
+    """The positions in `names` of items given by name or by position."""
+    index = {name: j for j, name in enumerate(names)}
+    found = []
+    for item in [wanted] if isinstance(wanted, str) else wanted:
+        if isinstance(item, int | np.integer) and not isinstance(item, bool):
+            require(0 <= item < len(names), f"No {kind} {item}: there are {len(names)}, from 0.")
+            found.append(int(item))
+        elif item in index:
+            found.append(index[item])
+        else:
+            raise InputError(unknown(kind, item, names))
+    return found

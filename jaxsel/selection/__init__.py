@@ -1,0 +1,48 @@
+"""Selection methods: pure functions of one data set."""
+
+from jaxsel.selection.base import Method, Selection, Selector
+from jaxsel.selection.classical import (
+    ABE,
+    Backward,
+    ConfidenceInterval,
+    Fixed,
+    Forward,
+    Full,
+    Purposeful,
+    Stepwise,
+    Univariable,
+)
+from jaxsel.selection.ssvs.method import SSVS
+
+METHODS: dict[str, type[Method]] = {
+    method.name: method
+    for method in (
+        Backward,
+        Forward,
+        Stepwise,
+        ABE,
+        Purposeful,
+        Univariable,
+        ConfidenceInterval,
+        SSVS,
+        Full,
+        Fixed,
+    )
+}
+
+__all__ = [
+    "ABE",
+    "METHODS",
+    "SSVS",
+    "Backward",
+    "ConfidenceInterval",
+    "Fixed",
+    "Forward",
+    "Full",
+    "Method",
+    "Purposeful",
+    "Selection",
+    "Selector",
+    "Stepwise",
+    "Univariable",
+]

@@ -1,0 +1,203 @@
+"""The greedy driver: fit, let a rule move terms, and repeat."""
+
+from abc import ABC, abstractmethod
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsel.models import Fit, Problem, Terms, TermTests, fit_columns
+from jaxsel.models.estimates import estimates
+from jaxsel.models.neighbours import columns_of, included_in, toggle
+from jaxsel.models.newton import Guess, unfitted
+from jaxsel.models.significance import Trouble
+from jaxsel.pytrees import Values, blank, choose, put
+from jaxsel.selection.base import Selection
+from jaxsel.status import Status
+
+
+class Action(IntEnum):
+    """What one step did with a term."""
+
+    NONE = 0
+    KEEP_CONFOUNDER = 1
+    REMOVE = 2
+    ENTER = 3
+    LEAVE_OUT = 4
+    PASS_SCREEN = 5
+    FAIL_SCREEN = 6
+
+
+class Stop(IntEnum):
+    """Why a search ended."""
+
+    RUNNING = 0
+    FINISHED = 1
+    NONE_TO_REMOVE = 2
+    NONE_TO_ENTER = 3
+    ALL_ENTERED = 4
+    MODEL_REPEATED = 5
+    ENTRY_WOULD_REPEAT = 6
+    STEP_LIMIT = 7
+    FAILED = 8
+
+
+class Step(NamedTuple):
+    """The record of one step. Arrays are (T,), and hold something where `action` does."""
+
+    action: Array
+    statistic: Array
+    df: Array
+    log_p: Array
+    change: Array  # the largest change that removal would make in a watched coefficient
+    protected: Array  # the design column of that coefficient
+
+    @classmethod
+    def of(cls, action: Array, tests: TermTests, changes: Array | None = None) -> "Step":
+        """Record `tests`, and the largest of each term's (T, k) `changes`."""
+        if changes is None:
+            changes = jnp.full((len(action), 1), jnp.nan)
+        largest = changes.max(axis=1), changes.argmax(axis=1)
+        return cls(action.astype(jnp.int8), tests.statistic, tests.df, tests.log_p, *largest)
+
+
+class Move(NamedTuple):
+    """A rule's decision at one fit."""
+
+    toggled: Array  # (T,) the terms that enter or leave
+    stop: Array  # if not RUNNING, the fit is final
+    step: Step
+    trouble: Trouble
+    memory: Any
+
+
+class _Search(NamedTuple):
+    columns: Array
+    guess: Guess
+    fit: Fit
+    aliased: Array
+    trouble: Trouble
+    memory: Any
+    stop: Array
+    count: Array
+    steps: Step
+
+
+class Rule(ABC):
+    """A greedy search. A subclass says where to start and what to do at each fit."""
+
+    @abstractmethod
+    def max_steps(self, count: int) -> int:
+        """The most steps that a search among `count` terms may take."""
+
+    @abstractmethod
+    def start(self, problem: Problem, terms: Terms) -> tuple[Array, Any]:
+        """The (T,) terms of the first model, and whatever the rule wants to remember."""
+
+    @abstractmethod
+    def move(self, problem: Problem, terms: Terms, fit: Fit, memory: Any) -> Move:
+        """Decide on the next model."""
+
+    def screen(self, problem: Problem, terms: Terms, fit: Fit) -> tuple[Step, Trouble] | None:
+        """Mark terms of the final model as LEAVE_OUT. They go unreported, with no refit."""
+        return None
+
+    def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
+        """Run the search."""
+        terms = jax.tree.map(jnp.asarray, terms)
+        count = len(terms.forced)
+        limit = self.max_steps(count)
+
+        def advance(state: _Search) -> _Search:
+            fit = fit_columns(problem, state.columns, state.guess)
+            move = self.move(problem, terms, fit, state.memory)
+            trouble = state.trouble.worse(move.trouble)
+            failed = ~problem.model.usable(trouble.status)
+            at_limit = (move.stop == Stop.RUNNING) & (state.count + 1 >= limit)
+            stop = jnp.where(failed, Stop.FAILED, jnp.where(at_limit, Stop.STEP_LIMIT, move.stop))
+            step = move.step._replace(action=jnp.where(failed | at_limit, 0, move.step.action))
+            # One moving term gives a warm start. Several give a fresh fit, which checks aliasing.
+            columns, guess = toggle(problem, terms, fit, move.toggled.argmax())
+            single, moved = move.toggled.sum() == 1, move.toggled.any()
+            moving = problem.with_intercept(move.toggled[terms.of_column], False)
+            entering = moving & ~columns_of(
+                problem, terms, included_in(problem, terms, fit.columns)
+            )
+            asked = (fit.columns & ~moving) | entering
+            guess = choose(single, guess, fit.guess())
+            return _Search(
+                jnp.where(single, columns, asked),
+                guess._replace(trusted=guess.trusted & (single | ~moved)),
+                fit,
+                (state.aliased & ~moving)
+                | (state.columns & ~fit.columns)
+                | (single & asked & ~columns),
+                trouble,
+                move.memory,
+                stop.astype(jnp.int32),
+                state.count + 1,
+                put(state.steps, state.count, step),
+            )
+
+        included, memory = self.start(problem, terms)
+        columns = columns_of(problem, terms, included)
+        none = unfitted(problem, columns)
+        numbers, whole = jnp.zeros(count), jnp.zeros(count, jnp.int32)
+        steps = Step(whole.astype(jnp.int8), numbers, whole, numbers, numbers, whole)
+        start = _Search(
+            columns,
+            blank(none.guess()),
+            none,
+            jnp.zeros_like(columns),
+            Trouble(none.status, none.step),
+            memory,
+            jnp.int32(Stop.RUNNING),
+            jnp.int32(0),
+            blank(steps, limit + 1),
+        )
+        end = lax.while_loop(lambda state: state.stop == Stop.RUNNING, advance, start)
+        return self._report(problem, terms, end)
+
+    def _report(self, problem: Problem, terms: Terms, end: _Search) -> Selection:
+        limited = jnp.where(end.stop == Stop.STEP_LIMIT, Status.STEP_LIMIT, Status.OK)
+        trouble = end.trouble.worse(Trouble(limited.astype(jnp.int32), end.fit.step))
+        dropped, steps = jnp.zeros_like(terms.forced), end.steps
+        if screened := self.screen(problem, terms, end.fit):
+            step, trouble = screened[0], trouble.worse(screened[1])
+            step = step._replace(action=jnp.where(end.stop == Stop.FAILED, 0, step.action))
+            dropped, steps = step.action == Action.LEAVE_OUT, put(steps, end.count, step)
+        result = estimates(problem, end.fit, end.fit.columns | end.aliased, trouble)
+        hidden = problem.with_intercept(dropped[terms.of_column], False) & ~jnp.isnan(result.coef)
+        result = result._replace(
+            coef=jnp.where(hidden, 0.0, result.coef), se=jnp.where(hidden, jnp.nan, result.se)
+        )
+        selected = included_in(problem, terms, end.fit.columns) & ~dropped
+        usable = problem.model.usable(result.status)
+        return Selection(selected & usable, result, {"stop": end.stop}, steps)
+
+
+def first_of(scores: Array, eligible: Array) -> Array:
+    """(T,) mask of the eligible term with the highest score. A tie goes to the one listed first."""
+    best = jnp.where(eligible, jnp.nan_to_num(scores, nan=-jnp.inf), -jnp.inf).argmax()
+    return eligible & (jnp.arange(len(scores)) == best)
+
+
+def held_in(terms: Terms, included: Array) -> Array:
+    """(T,) mask of the terms that are part of an included interaction."""
+    return (terms.parts & included[:, None]).any(axis=0)
+
+
+def actions(**marked: Values) -> Array:
+    """(T,) action codes from disjoint masks, which are named by their actions."""
+    return jnp.stack([mask * int(Action[name.upper()]) for name, mask in marked.items()]).sum(
+        axis=0
+    )
+
+
+def watched_changes(problem: Problem, terms: Terms, watched: Array, changes: Array) -> Array:
+    """Keep, in (T, k) `changes`, the `watched` (k,) covariates outside each row's own term."""
+    own = terms.of_column == jnp.arange(len(terms.forced))[:, None]
+    others = jnp.pad(~own, ((0, 0), (problem.model.offset, 0)))
+    return jnp.where(others & watched, jnp.abs(changes), 0.0)

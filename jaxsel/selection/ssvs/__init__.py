@@ -1,0 +1,1 @@
+"""Stochastic search variable selection: its priors, NumPyro model and exact sampler."""

@@ -1,0 +1,114 @@
+"""The SSVS posterior of one data set: its likelihood and its priors, in the data's units."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsel.models import Problem, Terms
+from jaxsel.models.data import mean, standard_deviation
+from jaxsel.models.neighbours import included_in
+from jaxsel.models.objective import Objective
+from jaxsel.pytrees import Values, record
+from jaxsel.selection.ssvs.prior import IndicatorPrior
+
+INTERCEPT_VARIANCE = 100.0
+ERROR_VARIANCE_PRIOR = 0.01  # both parameters of the linear family's inverse gamma
+SPIKE_VARIANCE_TIMES_N = 0.01
+_CONSTANT = 1e-13  # a column whose SD is below this share of its mean
+
+
+@record
+class Posterior:
+    """Coefficient arrays are (k,) over the centred design; the intercept's entries are unused."""
+
+    problem: Problem
+    terms: Terms
+    indicators: IndicatorPrior
+    used: Array  # false for columns that are not in the analysis; their design rows are zero
+    aliased: Array  # the constant columns among those
+    spike_variance: Array
+    slab_variance: Array
+    slab_mean: Array
+    intercept_loading: Array  # the combination of coefficients that the intercept's prior is on
+    intercept_mean: Array
+    outcome_scale: Array  # the SD of a standardised linear outcome, else 1
+
+    @property
+    def intercept_variance(self) -> Array:
+        """The prior variance of ``intercept_loading @ coef``."""
+        return INTERCEPT_VARIANCE * self.outcome_scale**2
+
+    def by_column(self, values: Array) -> Array:
+        """Spread (T,) values over the k columns, with zero for the intercept."""
+        return self.problem.with_intercept(values[self.terms.of_column], 0)
+
+    def log_likelihood(self, coef: Array) -> Array:
+        """The exact log-likelihood. A linear model's error variance is integrated out."""
+        problem = self.problem
+        value = problem.model.family.log_likelihood(problem.outcome, coef @ problem.design)
+        return self._integrate_variance(value)
+
+    def expansion(self, coefs: Array) -> tuple[Array, Array, Array]:
+        """The mean of `coefs` (chains, k), the mean score over them, and the information there."""
+        objective = Objective(self.problem)
+        centre = coefs.mean(axis=0)
+        points = jax.vmap(objective.at)(coefs)
+        precision = jax.vmap(jax.grad(self._integrate_variance))(points.value).mean()
+        information, _ = objective.information(centre @ self.problem.design)
+        return centre, precision * points.score.mean(axis=0), precision * information
+
+    def _integrate_variance(self, value: Array) -> Array:
+        if not self.problem.model.family.least_squares:
+            return value
+        shape = ERROR_VARIANCE_PRIOR + self.problem.size / 2
+        return -shape * jnp.log(ERROR_VARIANCE_PRIOR * self.outcome_scale**2 - value)
+
+
+@record
+class SpikeAndSlab:
+    """The priors of SSVS, before they meet a data set. See `jaxsel.SSVS`."""
+
+    indicators: IndicatorPrior
+    offered: Values  # (T,)
+    slab_mean: Values  # (T,)
+    slab_variance: Values
+    spike_variance: Values  # NaN for the default, which depends on n
+    standardize: Values
+
+    def posterior(self, problem: Problem, terms: Terms) -> Posterior:
+        """Standardise the priors instead of the data, which leaves draws in the data's units."""
+        terms, indicators = jax.tree.map(jnp.asarray, (terms, self.indicators))
+        model, data = problem.model, problem.data
+        sd, level = standard_deviation(data.x, data), jnp.abs(mean(data.x, data))
+        constant = sd <= _CONSTANT * level
+        scale = jnp.where(self.standardize & ~constant, sd, 1.0)
+        offered = jnp.asarray(self.offered)[terms.of_column]
+        aliased = offered & constant & self.standardize & (model.centred | (level == 0))
+        used = problem.with_intercept(offered & ~aliased, True)
+        outcome_scale, intercept_mean = jnp.ones(()), jnp.zeros(())
+        if model.family.least_squares:
+            outcome_scale = jnp.where(self.standardize, standard_deviation(data.y, data), 1.0)
+            intercept_mean = jnp.where(self.standardize, mean(data.y, data), 0.0)
+        units = problem.with_intercept((outcome_scale / scale) ** 2, 1.0)
+        default_spike = SPIKE_VARIANCE_TIMES_N / problem.size * jnp.minimum(self.slab_variance, 1)
+        spike = jnp.where(jnp.isnan(self.spike_variance), default_spike, self.spike_variance)
+        problem = replace(
+            problem, design=problem.design * used[:, None], centre=problem.centre * used
+        )
+        loading = jnp.where(self.standardize, 0.0, -problem.centre).at[0].set(1.0) * model.offset
+        w = jnp.where(included_in(problem, terms, used), indicators.w, 0.0)
+        return Posterior(
+            problem,
+            terms,
+            replace(indicators, w=w),
+            used,
+            problem.with_intercept(aliased, False),
+            spike * units,
+            self.slab_variance * units,
+            problem.with_intercept(jnp.asarray(self.slab_mean)[terms.of_column], 0.0),
+            loading,
+            intercept_mean,
+            outcome_scale,
+        )

@@ -1,0 +1,74 @@
+"""The prior over the inclusion indicators."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import betaln
+
+from jaxsel.pytrees import Values, record
+
+
+@record
+class IndicatorPrior:
+    """Independent indicators, optionally with a common random w and with heredity.
+
+    Attributes
+    ----------
+    w : (T,)
+        Prior inclusion probabilities: 1 for a forced term, 0 for one that cannot be selected.
+    beta : (2,), optional
+        The shapes of a Beta prior on one w shared by all free terms, which is integrated out.
+    parts : (T, T), optional
+        Heredity: a term has probability 0 unless all of its parts are in.
+    """
+
+    w: Values
+    beta: Values = None
+    parts: Values = None
+
+    @property
+    def free(self) -> Array:
+        """(T,) the terms whose indicators are random."""
+        return (self.w > 0) & (self.w < 1)
+
+    def eligible(self, gamma: Array) -> Array:
+        """(T,) the free terms that heredity allows, given the others."""
+        if self.parts is None:
+            return self.free
+        lacking = (self.w > 0) & ~gamma
+        return self.free & (self.parts.astype(float) @ lacking.astype(float) == 0)
+
+    def log_probability(self, gamma: Array) -> Array:
+        """Of the (T,) indicators, up to a constant."""
+        eligible = self.eligible(gamma)
+        if self.beta is None:
+            value = jnp.where(eligible, jnp.where(gamma, jnp.log(self.w), jnp.log1p(-self.w)), 0)
+            value = value.sum()
+        else:
+            counts = jnp.stack([(eligible & gamma).sum(), (eligible & ~gamma).sum()])
+            value = betaln(*(self.beta + counts))
+        return jnp.where((self.free & gamma & ~eligible).any(), -jnp.inf, value)
+
+    def log_odds(self, gamma: Array, moves: Array) -> Array:
+        """(M,) the change in log probability when each row of `moves` (M, m) flips its terms."""
+        if self.parts is not None:
+
+            def after(move: Array) -> Array:
+                return self.log_probability(
+                    gamma ^ (move[:, None] == jnp.arange(len(gamma))).any(0)
+                )
+
+            return jax.vmap(after)(moves) - self.log_probability(gamma)
+        sign = jnp.where(gamma[moves], -1, 1)
+        if self.beta is None:
+            return (sign * (jnp.log(self.w) - jnp.log1p(-self.w))[moves]).sum(axis=1)
+        sizes = jnp.arange(len(gamma) + 1)
+        by_size = betaln(self.beta[0] + sizes, self.beta[1] + self.free.sum() - sizes)
+        size = (gamma & self.free).sum()
+        return by_size[size + sign.sum(axis=1)] - by_size[size]
+
+    def inclusion(self) -> Array:
+        """(T,) prior inclusion probabilities, given that a term's parts are in."""
+        if self.beta is None:
+            return jnp.asarray(self.w)
+        return jnp.where(self.free, self.beta[0] / self.beta.sum(), self.w)

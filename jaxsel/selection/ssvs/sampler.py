@@ -1,0 +1,217 @@
+"""Run the SSVS kernel on one data set: adapt, freeze, then sample until the errors are small."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from numpyro.infer import MCMC
+
+from jaxsel.models import Estimates, Problem, Terms
+from jaxsel.models.data import standard_deviation
+from jaxsel.models.neighbours import approximate
+from jaxsel.models.newton import maximise
+from jaxsel.models.objective import Objective
+from jaxsel.pytrees import Values, blank, choose, record, static
+from jaxsel.selection.base import Selection
+from jaxsel.selection.ssvs.diagnostics import Diagnostics, Sums, diagnose
+from jaxsel.selection.ssvs.kernel import SSVSKernel, SSVSState
+from jaxsel.selection.ssvs.method import CHAINS
+from jaxsel.selection.ssvs.posterior import Posterior, SpikeAndSlab
+from jaxsel.selection.ssvs.surrogate import Tuning, expand
+from jaxsel.status import Status
+
+_PASS = 16  # steps in one call of NumPyro's MCMC, and in one round of warm-up
+_EASY = 0.8  # the acceptance rate from which the surrogate is used alone
+_GOOD_ENOUGH = (_EASY, 0.6, 0.6, 0.25)  # the rate that ends warm-up, by round
+_MOST_ROUNDS = 24
+_TEMPERED_SHARE = 0.25
+_STIFFEN = 1.6
+
+
+class Draws(NamedTuple):
+    """Every `stride`-th draw of each chain, in the first `count` rows."""
+
+    coef: Array  # (capacity, chains, k), in the data's units
+    gamma: Array  # (capacity, chains, T)
+    count: Array
+    stride: Array
+
+
+class _Run(NamedTuple):
+    key: Array
+    position: dict[str, Array]
+    tuning: Tuning
+    round: Array
+    warming: Array
+    halves: tuple[Sums, Sums]
+    draws: Draws
+    acceptance: Array
+    done: Array
+
+
+def first_state(posterior: Posterior) -> tuple[dict[str, Array], Tuning]:
+    """Chains at the mode under the slab: half with no term in, half with the significant ones."""
+    problem, prior = posterior.problem, posterior.indicators
+    dispersion = jnp.ones(())
+    if problem.model.family.least_squares:
+        dispersion = standard_deviation(problem.data.y, problem.data) ** 2
+    covariate = posterior.by_column(jnp.ones_like(prior.free))
+    precision = jnp.diag(covariate * dispersion / posterior.slab_variance)
+    mode = maximise(Objective(problem, precision=precision), jnp.ones_like(covariate))
+    statistic, df, _ = approximate(problem, posterior.terms, mode)
+    forced = prior.w == 1
+    significant = statistic > dispersion * (df + 2 * jnp.log(len(forced)) + 2)
+    if prior.parts is not None:
+        significant |= (prior.parts & significant[:, None]).any(axis=0)
+    gamma = forced | (prior.free & significant & (jnp.arange(CHAINS) % 2 == 0)[:, None])
+    tuning = expand(posterior, mode.coef[None], jnp.ones(()), jnp.zeros(()))
+    return {"coef": jnp.tile(mode.coef, (CHAINS, 1)), "gamma": gamma}, tuning
+
+
+@record
+class Sampler:
+    """The SSVS selector. Lengths count the draws of one half of one chain."""
+
+    prior: SpikeAndSlab
+    shortest: Values
+    longest: Values
+    mcse: Values
+    rhat: Values
+    capacity: int = static()  # the draws of each chain that the history has room for; even
+    kernel: type[SSVSKernel] = static(default=SSVSKernel)
+
+    def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
+        posterior = self.prior.posterior(problem, terms)
+        position, tuning = first_state(posterior)
+        origin = posterior.problem.uncentre(tuning.centre)  # sums about it lose no digits
+        totals = jnp.zeros((CHAINS, len(origin) + len(terms.forced)))
+        nothing = Sums(jnp.int32(0), totals, totals)
+        room = blank((position["coef"], position["gamma"]), self.capacity)
+        run = _Run(
+            key,
+            position,
+            tuning,
+            jnp.int32(0),
+            jnp.array(True),
+            (nothing, nothing),
+            Draws(*room, jnp.int32(0), jnp.int32(1)),
+            jnp.zeros(()),
+            problem.status != Status.OK,
+        )
+        run = lax.while_loop(
+            lambda run: ~run.done, lambda run: self._stage(posterior, origin, run), run
+        )
+        return self._report(posterior, origin, run)
+
+    def _stage(self, posterior: Posterior, origin: Array, run: _Run) -> _Run:
+        """One round of warm-up, or as many draws again as have been kept so far."""
+        kernel = self.kernel(posterior, run.tuning)
+        state = kernel.init(run.key, 0, run.position, (), {})
+        # The mode is no draw from the posterior, so the very first proposal is always taken.
+        state = state._replace(
+            log_likelihood=jnp.where(run.round == 0, -jnp.inf, state.log_likelihood)
+        )
+        past = jax.tree.map(jnp.add, *run.halves)
+        length = jnp.where(run.warming, _PASS, jnp.maximum(past.length, self.shortest))
+        full = past.length + length > self.capacity * run.draws.stride
+        draws = lax.cond(full & ~run.warming, _thin, lambda draws: draws, run.draws)
+
+        def one_pass(number: Array, carry: tuple) -> tuple:
+            state, sums, draws, accepted = carry
+            state, sample, rates = _sample(kernel, state)
+            coef = posterior.problem.uncentre(sample["coef"].T).T
+            index = number * _PASS + jnp.arange(_PASS)
+            kept = (index < length) & ~run.warming
+            values = jnp.concatenate([coef - origin, sample["gamma"]], axis=2) * kept[:, None, None]
+            sums = jax.tree.map(
+                jnp.add, sums, Sums(kept.sum(dtype=jnp.int32), values.sum(0), (values**2).sum(0))
+            )
+            draws = _store(draws, past.length + index, kept, coef, sample["gamma"])
+            return state, sums, draws, accepted + rates[1:].sum(axis=0)
+
+        carry = state, blank(past), draws, jnp.zeros(2)
+        state, sums, draws, accepted = lax.fori_loop(0, -(-length // _PASS), one_pass, carry)
+        rate = accepted[1] / accepted[0]
+
+        wanted = jnp.array(_GOOD_ENOUGH)[jnp.minimum(run.round, len(_GOOD_ENOUGH) - 1)]
+        warming = run.warming & (rate < wanted) & (run.round < _MOST_ROUNDS)
+        stiffer = (run.round >= 2) & (rate < _GOOD_ENOUGH[-1])
+        stiffness = run.tuning.stiffness * jnp.where(stiffer, _STIFFEN, 1.0)
+        tuning = lax.cond(
+            warming,
+            lambda: expand(posterior, state.z["coef"], stiffness, run.tuning.tempered_share),
+            lambda: run.tuning,
+        )
+        share = jnp.where(rate < _EASY, _TEMPERED_SHARE, 0.0)
+        tuning = choose(run.warming, tuning._replace(tempered_share=share), tuning)
+
+        settled = self._settled(posterior, diagnose(past, sums))
+        done = (past.length > 0) & (settled | (2 * length > self.longest)) | jnp.isnan(rate)
+        halves = (past, sums)
+        return _Run(
+            state.rng_key, state.z, tuning, run.round + 1, warming, halves, draws, rate, done
+        )
+
+    def _settled(self, posterior: Posterior, result: Diagnostics) -> Array:
+        errors = result.mcse[len(posterior.used) :]
+        return (errors < self.mcse).all() & (result.rhat < self.rhat).all()
+
+    def _report(self, posterior: Posterior, origin: Array, run: _Run) -> Selection:
+        problem, result, width = posterior.problem, diagnose(*run.halves), len(origin)
+        status = jnp.select(
+            [
+                problem.status != Status.OK,
+                ~jnp.isfinite(result.mean).all() | (run.acceptance == 0),
+                ~self._settled(posterior, result),
+                posterior.aliased.any(),
+            ],
+            [problem.status, Status.NOT_CONVERGED, Status.POOR_MIXING, Status.ALIASED],
+            Status.OK,
+        ).astype(jnp.int32)
+        usable = problem.model.usable(status)
+        result = jax.tree.map(lambda values: jnp.where(usable, values, jnp.nan), result)
+        coef = jnp.where(
+            posterior.aliased, jnp.nan, posterior.used * (origin + result.mean[:width])
+        )
+        se = jnp.where(posterior.used, result.sd[:width], jnp.nan)
+        inclusion = result.mean[width:]
+        summary = {
+            "inclusion": inclusion,
+            "inclusion_mcse": result.mcse[width:],
+            "inclusion_ess": result.ess[width:],
+            "inclusion_rhat": result.rhat[width:],
+            "coef_mcse": result.mcse[problem.model.offset : width],
+            "coef_ess": result.ess[problem.model.offset : width],
+            "coef_rhat": result.rhat[problem.model.offset : width],
+            "acceptance": run.acceptance,
+            "draws": 2 * CHAINS * run.halves[1].length,
+        }
+        estimates = Estimates(coef, se, jnp.array(jnp.nan), status, jnp.zeros(width, bool))
+        draws = run.draws._replace(coef=run.draws.coef * posterior.used)
+        return Selection(inclusion >= 0.5, estimates, summary, draws)
+
+
+def _sample(kernel: SSVSKernel, state: SSVSState) -> tuple[SSVSState, dict[str, Array], Array]:
+    """One pass of NumPyro's MCMC from `state`: the last state, the draws and their acceptance."""
+    mcmc = MCMC(kernel, num_warmup=0, num_samples=_PASS, progress_bar=False)
+    mcmc.post_warmup_state = state
+    mcmc.run(state.rng_key, init_params=state.z)
+    return mcmc.last_state, mcmc.get_samples(), mcmc.get_extra_fields()["accepted"]
+
+
+def _store(draws: Draws, index: Array, kept: Array, coef: Array, gamma: Array) -> Draws:
+    kept &= index % draws.stride == 0
+    rows = jnp.where(kept, index // draws.stride, len(draws.coef))
+    return Draws(
+        draws.coef.at[rows].set(coef, mode="drop"),
+        draws.gamma.at[rows].set(gamma, mode="drop"),
+        draws.count + kept.sum(dtype=jnp.int32),
+        draws.stride,
+    )
+
+
+def _thin(draws: Draws) -> Draws:
+    """Make room by keeping every second draw."""
+    coef, gamma = (jnp.concatenate([rows[::2]] * 2) for rows in draws[:2])
+    return Draws(coef, gamma, (draws.count + 1) // 2, draws.stride * 2)

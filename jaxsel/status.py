@@ -1,0 +1,42 @@
+"""How a fit or a selection ended."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """The outcome of one replicate, from harmless to fatal."""
+
+    OK = 0
+    ALIASED = 1
+    POOR_MIXING = 2
+    STEP_LIMIT = 3
+    SEPARATION = 4
+    NOT_CONVERGED = 5
+    PERFECT_FIT = 6
+    CONSTANT_OUTCOME = 7
+    NOT_FINITE = 8
+    SELECTOR_ERROR = 9
+
+    @property
+    def cause(self) -> str:
+        """The word for this status in tables and in `DataError.cause`."""
+        return self.name.lower()
+
+    @property
+    def explanation(self) -> str:
+        """What happened, in a sentence."""
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Status.OK: "The analysis finished normally.",
+    Status.ALIASED: "A constant or collinear column was left out; its coefficient is missing.",
+    Status.POOR_MIXING: "The sampler stopped before its Monte Carlo errors were small.",
+    Status.STEP_LIMIT: "The search reached its step limit.",
+    Status.SEPARATION: "The outcome is separated, so an estimate is infinite.",
+    Status.NOT_CONVERGED: "The fit did not converge.",
+    Status.PERFECT_FIT: "The model fits the outcome exactly, which leaves no error to test against.",
+    Status.CONSTANT_OUTCOME: "The outcome does not vary, or there are no informative events.",
+    Status.NOT_FINITE: "The data hold missing or infinite values.",
+    Status.SELECTOR_ERROR: "The user's selector raised an error.",
+}
