@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -21,7 +22,11 @@ class DataError(InputError):
         A short fixed word for programs, such as ``"separation"``.
     columns
         The columns involved, if any.
+    steps
+        If a search failed on its way, the table of the steps up to there.
     """
+
+    steps: Any = None
 
     def __init__(self, message: str, cause: str = "invalid", columns: Iterable[str] = ()) -> None:
         super().__init__(message)

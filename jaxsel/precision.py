@@ -1,16 +1,13 @@
 """Double precision, without touching the caller's JAX settings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import jax
 
 
-@contextmanager
-def double_precision() -> Iterator[None]:
-    """Use float64 and full-precision products (no TF32) in this thread."""
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-        yield
+def double_precision() -> AbstractContextManager:
+    """Use float64 in this thread."""
+    return jax.enable_x64(True)
 
 
 def require_float64() -> None:

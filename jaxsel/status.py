@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+import numpy as np
+
 
 class Status(IntEnum):
     """The outcome of one replicate, from harmless to fatal."""
@@ -40,3 +42,8 @@ _EXPLANATIONS = {
     Status.NOT_FINITE: "The data hold missing or infinite values.",
     Status.SELECTOR_ERROR: "The user's selector raised an error.",
 }
+
+
+def count_causes(codes: np.ndarray) -> dict[Status, int]:
+    """How often each status but OK occurs."""
+    return {Status(code): int(n) for code, n in enumerate(np.bincount(codes)) if code and n}

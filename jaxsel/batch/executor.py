@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -30,8 +30,16 @@ def replicate_key(root: Array, number: Array) -> Array:
     return jax.random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), number)
 
 
-def in_order(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iterator[U]:
-    """`map` on threads, only a few items ahead of the consumer."""
+def in_order(
+    work: Callable[[T], U],
+    items: Iterable[T],
+    workers: int,
+    on_exit: Callable[[], None] | None = None,
+) -> Generator[U, None, None]:
+    """`map` on threads, only a few items ahead of the consumer.
+
+    However it ends, it waits for the work that has begun, which `on_exit` may cut short.
+    """
     if workers == 1:
         yield from map(work, items)
         return
@@ -45,6 +53,8 @@ def in_order(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iterat
         while pending:
             yield pending.popleft().result()
     finally:
+        if on_exit is not None:
+            on_exit()
         pool.shutdown(cancel_futures=True)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxsel.errors import InputError, require
 
@@ -17,6 +18,14 @@ _GPU_CHUNK = 2**14
 def cores() -> int:
     """The CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
+    """An array of doubles on a 64-byte boundary, which XLA can use without copying it."""
+    size = int(np.prod(shape))
+    room = np.empty(size + 8)
+    start = -room.ctypes.data % 64 // 8
+    return room[start : start + size].reshape(shape)
 
 
 @dataclass(frozen=True)

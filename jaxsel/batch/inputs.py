@@ -38,7 +38,7 @@ def make_model(
 def as_batch(model: Model, x: Any, y: Any, time: Any, strata: Any, weights: Any) -> Data:
     """Arrays with a leading replicate axis. One given without it is shared, and is not copied."""
     family = model.family
-    _check_roles(family, time, strata)
+    check_roles(family, time, strata)
     x = _numbers("X", x)
     if x.ndim not in (2, 3) or 0 in x.shape:
         raise DataError(f"X must have the shape (replicates, n, p), not {x.shape}.", "shape")
@@ -88,7 +88,8 @@ def specialise(family: Family, batch: Data) -> Family:
     return family
 
 
-def _check_roles(family: Family, time: Any, strata: Any) -> None:
+def check_roles(family: Family, time: Any, strata: Any) -> None:
+    """Refuse times or strata that the family lacks or cannot use."""
     if isinstance(family, Cox):
         require(time is not None, "The Cox family needs `time`.")
     elif family.name in FAMILIES:

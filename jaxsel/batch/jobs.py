@@ -1,19 +1,21 @@
 """The job that applies a selector to one replicate, and what it needs."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from jax import Array
 
 from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.hardware import Footprint
-from jaxsel.errors import DataError
+from jaxsel.errors import DataError, require
 from jaxsel.models import Data, Layout, Model, Terms, prepare
 from jaxsel.selection import Method, Selection, Selector
 from jaxsel.selection.screening import FixedModel
 
 MAX_COLUMNS = 1_000
 MAX_CELLS = 250_000_000  # rows times columns in one data set
+MAX_REPLICATES = 10_000_000
 
 _DESIGN_COPIES = 12
 _TABLEAU_COPIES = 100  # SSVS holds a few for each of its chains
@@ -55,6 +57,14 @@ def check_size(rows: int, columns: int) -> None:
             f"{(need.stored + need.working) / 1e9:,.1f} GB of memory.",
             "too_large",
         )
+
+
+def check_replicates(name: str, count: object, least: int = 1) -> None:
+    """Refuse a number of replicates or resamples that is not a whole number within the limits."""
+    fits = isinstance(count, Integral) and least <= int(count) <= MAX_REPLICATES
+    require(
+        fits, f"`{name}` must be a whole number from {least} to {MAX_REPLICATES:,}, not {count!r}."
+    )
 
 
 def check_fits(method: Method, layout: Layout, model: Model, rows: int) -> None:

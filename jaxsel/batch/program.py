@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
 
+from jaxsel.batch.cache import traced
 from jaxsel.batch.hardware import Hardware
 from jaxsel.precision import double_precision
 from jaxsel.pytrees import blank, put
@@ -45,10 +46,18 @@ class Program:
 
     def compile(self) -> Any:
         """Compile now, unless that has been done."""
-        with self._lock, double_precision():
+        # Accelerators must not round products to TF32. A CPU never does, and would only slow down.
+        precision = None if self._devices[0].platform == "cpu" else "highest"
+        with self._lock, double_precision(), jax.default_matmul_precision(precision):
             if self._compiled is None:
                 self._compiled = self._lower().compile()
         return self._compiled
+
+    def output(self) -> Any:
+        """The shapes of one replicate's outputs."""
+        return jax.tree.map(
+            lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), self.compile().out_info
+        )
 
     def __call__(self, shared: Any, batch: Any, count: int | None = None) -> Any:
         """Compute the first `count` replicates of `batch`. Outputs have `chunk` rows."""
@@ -81,6 +90,9 @@ class Program:
         structure, shapes = self._signature
         shared, one = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
         batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((self.chunk, *a.shape), a.dtype), one)
+        arguments = jax.ShapeDtypeStruct((), np.int32), shared, batch
+        if len(self._devices) == 1:
+            run = traced(run, arguments, self._devices[0].platform, self._identity())
         options = _CPU_OPTIONS if self._devices[0].platform == "cpu" else None
         jitted = jax.jit(
             run,
@@ -88,7 +100,12 @@ class Program:
             out_shardings=split,
             compiler_options=options,
         )
-        return jitted.lower(jax.ShapeDtypeStruct((), np.int32), shared, batch)
+        return jitted.lower(*arguments)
+
+    def _identity(self) -> str | None:
+        """Text that names this program in any process, unless it holds a function."""
+        text = repr((self._job, self._signature, self._tile, self.chunk))
+        return None if " at 0x" in text else text
 
     def _run_shard(self, count: Array, shared: Any, batch: Any) -> Any:
         each = self.chunk // len(self._devices)

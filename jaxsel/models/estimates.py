@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsel.models.data import Data, standard_deviation
 from jaxsel.models.newton import Fit, fit_columns
@@ -61,16 +61,19 @@ def estimates(
     covariance = _covariance(problem, fit, dispersion)
     se = jnp.sqrt(jnp.diag(problem.uncentre(problem.uncentre(covariance).T)))
     usable = model.usable(status)
-    part = jnp.abs(step) * problem.with_intercept(
-        standard_deviation(problem.data.x, problem.data), 0
-    )
     return Estimates(
         jnp.where(usable & ~aliased, problem.uncentre(fit.coef), jnp.nan),
         jnp.where(usable & fit.columns, se, jnp.nan),
         jnp.where(usable, log_likelihood, jnp.nan),
         status.astype(jnp.int32),
-        (status == Status.SEPARATION) & (part > _INVOLVED * part.max()),
+        lax.cond(status == Status.SEPARATION, _separating, lambda *_: asked & False, problem, step),
     )
+
+
+def _separating(problem: Problem, step: Array) -> Array:
+    scale = standard_deviation(problem.data.x, problem.data)
+    part = jnp.abs(step) * problem.with_intercept(scale, 0)
+    return part > _INVOLVED * part.max()
 
 
 def _covariance(problem: Problem, fit: Fit, dispersion: Array) -> Array:

@@ -31,16 +31,19 @@ class Objective(NamedTuple):
         Add half the log determinant of these columns' information.
     precision : (k, k), optional
         Add the log density of a normal prior of mean zero.
+    held : (k,), optional
+        Fixed coefficients of columns that are not being fitted.
     """
 
     problem: Problem
     firth: Array | None = None
     precision: Array | None = None
+    held: Array | None = None
 
     def at(self, coef: Array) -> Point:
         """The value and the gradient."""
         problem = self.problem
-        predictor = coef @ problem.design
+        predictor = (coef if self.held is None else coef + self.held) @ problem.design
         value, residual = problem.model.family.evaluate(problem.outcome, predictor)
         if self.firth is not None:
             penalty, slope = self._jeffreys(predictor, self.firth)

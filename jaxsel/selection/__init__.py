@@ -12,6 +12,7 @@ from jaxsel.selection.classical import (
     Stepwise,
     Univariable,
 )
+from jaxsel.selection.custom import JaxSelector, PythonSelector
 from jaxsel.selection.ssvs.method import SSVS
 
 METHODS: dict[str, type[Method]] = {
@@ -39,8 +40,10 @@ __all__ = [
     "Fixed",
     "Forward",
     "Full",
+    "JaxSelector",
     "Method",
     "Purposeful",
+    "PythonSelector",
     "Selection",
     "Selector",
     "Stepwise",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -54,6 +54,20 @@ class Method(ABC):
     def selector(self, layout: Layout, model: Model) -> Selector:
         """Resolve names and defaults for one design."""
 
+    def options(self) -> dict[str, Any]:
+        """The settings, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def changed_options(self) -> dict[str, Any]:
+        """The settings that are not the defaults."""
+        defaults = {field.name: field.default for field in fields(self)}
+        return {k: v for k, v in self.options().items() if not np.array_equal(v, defaults[k])}
+
+    def label(self, always: Mapping[str, Any] | None = None) -> str:
+        """Those settings as text, after any that must `always` be shown."""
+        changed = {**(always or {}), **self.changed_options()}
+        return ", ".join(f"{name}={shown(value)}" for name, value in changed.items()) or "default"
+
     def repeated(self) -> "Method":
         """The method with the defaults for a study or resampling, where errors average out."""
         return self
@@ -77,3 +91,12 @@ def require_within(
             inside = low <= value <= high if closed else low < value < high
             ends = "" if closed else "strictly "
             require(inside, f"`{name}` must lie {ends}between {low} and {high}, not {value}.")
+
+
+def shown(value: object) -> str:
+    """A setting's value, as short text."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{name}: {shown(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(shown, value)) + "]"
+    return f"{value:.10g}" if isinstance(value, float) else getattr(value, "__name__", str(value))

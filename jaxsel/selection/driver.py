@@ -173,9 +173,11 @@ class Rule(ABC):
         result = result._replace(
             coef=jnp.where(hidden, 0.0, result.coef), se=jnp.where(hidden, jnp.nan, result.se)
         )
-        selected = included_in(problem, terms, end.fit.columns) & ~dropped
+        fitted = included_in(problem, terms, end.fit.columns)
         usable = problem.model.usable(result.status)
-        return Selection(selected & usable, result, {"stop": end.stop}, steps)
+        return Selection(
+            fitted & ~dropped & usable, result, {"stop": end.stop, "fitted": fitted}, steps
+        )
 
 
 def first_of(scores: Array, eligible: Array) -> Array:

@@ -1,0 +1,72 @@
+from . import models, selection, simulate
+from .analysis.calibration import Calibration, calibrate
+from .analysis.examples import example_path
+from .analysis.single import Result, fit, select
+from .analysis.stability import Stability, stability
+from .batch.arrays import fit_batch, select_batch
+from .batch.cache import keep_programs
+from .batch.results import BatchResult
+from .errors import DataError, InputError, StudyError
+from .models import Family
+from .selection import (
+    ABE,
+    SSVS,
+    Backward,
+    ConfidenceInterval,
+    Fixed,
+    Forward,
+    Full,
+    JaxSelector,
+    Method,
+    Purposeful,
+    PythonSelector,
+    Stepwise,
+    Univariable,
+)
+from .status import Status
+from .study.compare import compare
+from .study.definition import Study
+from .study.result import StudyResult, load
+from .study.runner import run
+
+__version__: str
+__all__ = [
+    "ABE",
+    "SSVS",
+    "Backward",
+    "BatchResult",
+    "Calibration",
+    "ConfidenceInterval",
+    "DataError",
+    "Family",
+    "Fixed",
+    "Forward",
+    "Full",
+    "InputError",
+    "JaxSelector",
+    "Method",
+    "Purposeful",
+    "PythonSelector",
+    "Result",
+    "Stability",
+    "Status",
+    "Stepwise",
+    "Study",
+    "StudyError",
+    "StudyResult",
+    "Univariable",
+    "calibrate",
+    "compare",
+    "example_path",
+    "fit",
+    "fit_batch",
+    "keep_programs",
+    "load",
+    "models",
+    "run",
+    "select",
+    "select_batch",
+    "selection",
+    "simulate",
+    "stability",
+]

@@ -1,0 +1,5 @@
+"""``python -m jaxsel``."""
+
+from jaxsel.cli import main
+
+main()

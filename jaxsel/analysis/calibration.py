@@ -1,0 +1,142 @@
+"""Null calibration (Swartz, Yu and Shete, 2008): what each method selects when nothing is true."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from jaxsel.analysis.dataset import Source, load_dataset
+from jaxsel.analysis.jobs import SelectInNull
+from jaxsel.analysis.notices import Notice
+from jaxsel.analysis.result import Analysis
+from jaxsel.batch.executor import map_replicates, stream
+from jaxsel.batch.jobs import check_fits, check_replicates, footprint
+from jaxsel.errors import require, unknown
+from jaxsel.models import Logistic
+from jaxsel.selection import ABE, SSVS, Backward, ConfidenceInterval, Forward, Method, Stepwise
+from jaxsel.simulate.null import NullScheme
+from jaxsel.status import count_causes
+
+_PAPER_W = (0.25, 0.4, 0.5, 0.6)
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration(Analysis):
+    """False-positive rates, in percent of the usable replicates. Forced terms do not count.
+
+    Attributes
+    ----------
+    table
+        For each method and setting: the ``mean`` rate over terms, the ``max`` with its
+        ``max_term``, and how often ``any`` term is selected, each with its Monte Carlo error.
+    terms
+        The rate of each term.
+    failures
+        Replicates that did not end normally, by cause, and whether they were used.
+    """
+
+    table: pd.DataFrame
+    terms: pd.DataFrame
+    failures: pd.DataFrame
+
+
+def calibrate(
+    frame: Source,
+    *,
+    methods: Sequence[Method] | Method | None = None,
+    w: Sequence[float] | None = None,
+    replicates: int = 500,
+    scheme: NullScheme = "permutation",
+    seed: int = 0,
+    **options: Any,
+) -> Calibration:
+    """Apply methods to the user's covariates with null outcomes. Other options are `select`'s.
+
+    Parameters
+    ----------
+    methods
+        Default: the interval rule, backward, forward, stepwise, ABE, and SSVS at the paper's four w.
+    w
+        Run each SSVS method at these prior inclusion probabilities.
+    scheme
+        ``"permutation"`` shuffles the outcomes, with their times, within strata or matched sets.
+        ``"coin_flip"`` is the paper's, for logistic models: it makes half of the rows events.
+    """
+    require(scheme in get_args(NullScheme), unknown("scheme", scheme, get_args(NullScheme)))
+    check_replicates("replicates", replicates, least=2)
+    dataset = load_dataset(frame, **options)
+    layout, model = dataset.layout, dataset.specialised()
+    logistic = isinstance(model.family, Logistic)
+    require(scheme == "permutation" or logistic, "Coin flips are for the logistic family only.")
+    if methods is None:
+        methods = [ConfidenceInterval(), Backward(), Forward(), Stepwise(), ABE()]
+        if not (model.firth or model.robust):
+            methods, w = [*methods, SSVS()], _PAPER_W if w is None else w
+    methods = [methods] if isinstance(methods, Method) else list(methods)
+    require(
+        all(isinstance(m, Method) for m in methods), "`methods` must be such as [jaxsel.ABE()]."
+    )
+    require(w is None or any(isinstance(m, SSVS) for m in methods), "`w` needs an SSVS method.")
+    variants = []
+    for method in methods:
+        check_fits(method, layout, model, dataset.n_used)
+        if isinstance(method, SSVS) and w is not None:
+            rest = replace(method, w=SSVS.w).label()
+            tail = "" if rest == "default" else f", {rest}"
+            variants += [
+                (replace(method, w=v), f"w={v:g}{tail}") for v in np.atleast_1d(w).tolist()
+            ]
+        else:
+            variants.append((method, method.label()))
+
+    rows, rates, failures = [], [], []
+    for method, setting in variants:
+        free = method.offered(layout) & ~layout.arrays.forced
+        require(free.any(), "Every term is forced, so there is nothing to calibrate.")
+        selector = method.repeated().selector(layout, model)
+        shared = selector, layout.arrays, stream(seed, method.name, setting), dataset.data
+        run = map_replicates(
+            SelectInNull(model, scheme),
+            (shared, stream(seed, "null")),
+            lambda piece: np.array(piece, np.uint32),
+            replicates,
+            footprint(*dataset.data.x.shape),
+            dataset.hardware,
+        )
+        label = {"method": method.name, "setting": setting}
+        chosen = (
+            100.0
+            * pd.DataFrame(run.selected, columns=list(layout.terms)).loc[
+                np.asarray(model.usable(run.estimates.status)), free
+            ]
+        )
+        by_term = pd.DataFrame({"percent": chosen.mean(), "mcse": chosen.sem()})
+        worst = by_term["percent"].fillna(0).idxmax()
+        rows.append(
+            label
+            | {
+                "mean": chosen.mean(axis=1).mean(),
+                "mean_mcse": chosen.mean(axis=1).sem(),
+                "max": by_term["percent"][worst],
+                "max_mcse": by_term["mcse"][worst],
+                "max_term": worst,
+                "any": chosen.max(axis=1).mean(),
+                "any_mcse": chosen.max(axis=1).sem(),
+                "replicates": len(chosen),
+            }
+        )
+        rates += [label | {"term": term, **rate} for term, rate in by_term.to_dict("index").items()]
+        failures += [
+            (method.name, setting, status.cause, count, bool(model.usable(np.int32(status))))
+            for status, count in count_causes(run.estimates.status).items()
+        ]
+    failed = pd.DataFrame(failures, columns=["method", "setting", "cause", "replicates", "used"])
+    notices = list(dataset.notices)
+    if not failed["used"].all():
+        notices.append(
+            Notice("failed_replicates", "Replicates that failed are left out of the rates.")
+        )
+    settings = {"scheme": scheme, "replicates": replicates, "seed": seed}
+    return Calibration(dataset, notices, settings, pd.DataFrame(rows), pd.DataFrame(rates), failed)

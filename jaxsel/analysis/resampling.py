@@ -1,0 +1,87 @@
+"""Draw resamples of a user's data, and repeat a selection in each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from jaxsel.analysis.dataset import Dataset
+from jaxsel.analysis.jobs import Resample, SelectInResample
+from jaxsel.batch.executor import map_replicates, stream
+from jaxsel.batch.jobs import check_fits, footprint
+from jaxsel.errors import require
+from jaxsel.models import ConditionalLogistic
+from jaxsel.selection import Method
+
+Scheme = Literal["bootstrap", "m_of_n", "subsample", "wallisch"]
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """`count` resamples, each of `size` units: rows, or whole matched sets."""
+
+    name: str
+    count: int
+    size: int
+    units: Callable[[int], np.ndarray]
+
+    @classmethod
+    def draw(
+        cls, dataset: Dataset, name: str, count: int, fraction: float, seed: int
+    ) -> "Resamples":
+        """Resamples of one scheme. Each depends only on the seed, the scheme and its number."""
+        total = _unit_count(dataset)
+        size = total if name == "bootstrap" else round(fraction * total)
+        require(size >= 2, f"A fraction of {fraction} leaves fewer than two rows or sets.")
+        root = stream(seed, name).tolist()
+
+        def units(number: int) -> np.ndarray:
+            return np.random.default_rng([*root, number]).choice(total, size, name != "subsample")
+
+        return cls(name, count, size, units)
+
+    @classmethod
+    def given(cls, dataset: Dataset, name: str, rows: object) -> "Resamples":
+        """Resamples by their positions among the complete rows, or among the matched sets."""
+        table, total = np.asarray(rows), _unit_count(dataset)
+        fits = table.ndim == 2 and table.size and table.dtype.kind in "iu"
+        require(
+            fits and table.min() >= 0 and table.max() < total,
+            f"`rows` must be a table of resamples by positions from 0 to {total - 1}.",
+        )
+        return cls(name, len(table), table.shape[1], table.__getitem__)
+
+
+def _matched(dataset: Dataset) -> bool:
+    return isinstance(dataset.model.family, ConditionalLogistic)
+
+
+def _unit_count(dataset: Dataset) -> int:
+    return int(dataset.data.strata.max()) + 1 if _matched(dataset) else dataset.n_used
+
+
+def select_in_resamples(
+    dataset: Dataset, method: Method, resamples: Resamples, seed: int
+) -> Resample:
+    """Stacked over the resamples."""
+    layout, matched, total = dataset.layout, _matched(dataset), _unit_count(dataset)
+    check_fits(method, layout, dataset.model, dataset.n_used * resamples.size // total)
+
+    def inputs(piece: range) -> tuple[np.ndarray, np.ndarray]:
+        drawn = [resamples.units(number) for number in piece]
+        if matched:  # a set drawn twice is two sets, which is what a weight of two means
+            drawn = [np.bincount(sets, minlength=total)[dataset.data.strata] for sets in drawn]
+        return np.array(piece, np.uint32), np.array(drawn, np.int32)
+
+    selector = method.repeated().selector(layout, dataset.model)
+    # Resampling ties event times that were distinct, so the Cox family is not specialised.
+    model = dataset.specialised() if matched else dataset.model
+    return map_replicates(
+        SelectInResample(model, matched),
+        (selector, layout.arrays, stream(seed, resamples.name, method.name), dataset.data),
+        inputs,
+        resamples.count,
+        footprint(*dataset.data.x.shape),
+        dataset.hardware,
+    )

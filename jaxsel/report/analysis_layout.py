@@ -1,0 +1,239 @@
+"""How the analyses of a user's data are laid out."""
+
+from typing import Any
+
+import pandas as pd
+
+from jaxsel.analysis.single import Result
+from jaxsel.analysis.tables import ratio_name
+from jaxsel.report.document import Document, Section, fixed, intervals, number, p_value
+
+_FAMILIES = {
+    "logistic": "Logistic regression",
+    "linear": "Linear regression",
+    "cox": "Cox regression",
+    "conditional_logistic": "Conditional logistic regression",
+}
+_percent = fixed(1, 100)
+
+
+def lay_out_analysis(result: Any, complete: bool) -> Document:
+    """For `fit`, `select`, `stability` or `calibrate`."""
+    settings, most = result.settings, 100 if complete else 10
+    family = _FAMILIES.get(settings["family"], settings["family"])
+    lines = _opening(result)
+    if isinstance(result, Result):
+        title, sections = family, _model(result, most)
+    elif hasattr(result, "inclusion"):
+        title, sections = f"Stability: {family}", _stability(result, most)
+        lines += [
+            _selected(result.result),
+            f"Resamples: {settings['resamples']}, {settings['scheme']}",
+        ]
+    else:
+        title, sections = f"Null calibration: {family}", _calibration(result, complete)
+    if complete and len(result.dropped):
+        shown = result.dropped.head(most).to_frame()
+        sections.append(Section(f"Rows dropped ({len(shown)} of {len(result.dropped)})", shown))
+    if result.notices:
+        sections.append(Section("Notices", notes=[notice.message for notice in result.notices]))
+    return Document(
+        title, lines + ([_selected(result)] if isinstance(result, Result) else []), sections
+    )
+
+
+def _opening(result: Any) -> list[str]:
+    settings = result.settings
+    outcome = f"Outcome: {settings['outcome']}"
+    if result.event is not None:
+        outcome += f", with {result.event!r} as the event"
+    if settings["time"]:
+        outcome += f", over {settings['time']} ({settings['ties'].title()} ties)"
+    rows = f"Rows: {result.n_used} used of {result.n_rows}"
+    lines = [outcome, rows + ("" if result.n_events is None else f", {result.n_events} events")]
+    if settings["strata"]:
+        lines.append("Strata: " + ", ".join(settings["strata"]))
+    if settings["reference_levels"]:
+        levels = settings["reference_levels"].items()
+        lines.append(
+            "Reference levels: " + ", ".join(f"{name} = {level}" for name, level in levels)
+        )
+    if settings["forced"]:
+        lines.append("Forced: " + ", ".join(settings["forced"]))
+    if settings["firth"]:
+        lines.append("Firth's penalised likelihood, with profile intervals and tests")
+    if settings["robust"]:
+        lines.append("Robust standard errors; tests of terms are model-based")
+    return lines
+
+
+def _selected(result: Result) -> str:
+    method, terms = result.method, ", ".join(result.selected) or "none"
+    if method.name in ("full", "fixed"):
+        return f"Terms: {terms}"
+    levels = {k: v for k, v in method.options().items() if k in ("alpha", "tau") and v is not None}
+    if getattr(method, "criterion", "p_value") != "p_value":
+        del levels["alpha"]
+    return f"Selected by {method.name} ({method.label(levels)}): {terms}"
+
+
+def _effects(result: Result, table: pd.DataFrame) -> tuple[str, pd.Series]:
+    ratio = ratio_name(result.dataset)
+    names = (ratio, "ratio_lower", "ratio_upper") if ratio else ("coef", "lower", "upper")
+    title = {"odds_ratio": "OR", "hazard_ratio": "HR", None: "Estimate"}[ratio]
+    return title, pd.Series(intervals(*(table[name] for name in names)), table.index, object)
+
+
+def _model(result: Result, most: int) -> list[Section]:
+    table, bayesian = result.table, result.posterior is not None
+    title, effects = _effects(result, table)
+    level = f"{100 * result.level:g}% {'CrI' if bayesian else 'CI'}"
+    columns = {
+        "Coef": table["coef"].map(lambda value: number(value, 4)),
+        "SD" if bayesian else "SE": table["se"].map(lambda value: number(value, 4)),
+        f"{title} ({level})": effects,
+    }
+    if not bayesian:
+        columns["p"] = table["p"].map(p_value)
+    order = table.index
+    if result.full is not None and result.full is not table:
+        columns[f"Full model {title}"], order = _effects(result, result.full)[1], result.full.index
+    shown = pd.DataFrame(columns, order.rename(None)).fillna("")
+    sections = [Section("Effects, averaged over models" if bayesian else "Effects", shown)]
+
+    if result.term_tests is not None and (result.term_tests["df"] > 1).any():
+        sections.append(Section("Tests of whole terms", _tests(result.term_tests, ["test"])))
+    if result.screening is not None:
+        sections.append(Section("Screen", _tests(result.screening.set_index("term"), ["action"])))
+    if len(result.steps):
+        steps = _tests(result.steps.set_index("step"), ["action", "term"])
+        steps["reason"] = result.steps["reason"].to_numpy()
+        sections.append(
+            Section("Steps", steps, [f"Stopped: {str(result.stop).replace('_', ' ')}."])
+        )
+    if posterior := result.posterior:
+        formats = {
+            "inclusion": fixed(3),
+            "mcse": fixed(3),
+            "prior": fixed(2),
+            "bayes_factor": number,
+        }
+        formats |= {"ess": fixed(0), "rhat": fixed(3)}
+        note = f"{posterior.n_draws} draws. A Bayes factor is inf when no draw left the term out."
+        sections.append(
+            Section("Inclusion probabilities", _formatted(posterior.terms, formats), [note])
+        )
+        sections.append(
+            Section("Most probable models", _models(posterior.models.head(most), "probability"))
+        )
+    return sections
+
+
+def _formatted(table: pd.DataFrame, formats: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name.replace("_", " "): table[name].map(form) for name, form in formats.items()}
+    )
+
+
+def _tests(table: pd.DataFrame, first: list[str]) -> pd.DataFrame:
+    formats = dict.fromkeys(first, str) | {"statistic": fixed(3), "df": str, "p": p_value}
+    return _formatted(table, formats)
+
+
+def _models(models: pd.DataFrame, share: str) -> pd.DataFrame:
+    shown = pd.DataFrame(
+        {"%": models[share].map(_percent), "cumulative %": models["cumulative"].map(_percent)}
+    )
+    shown["terms"] = [", ".join(terms) or "(none)" for terms in models["terms"]]
+    if "selected" in models:
+        shown["terms"] += models["selected"].map({True: "  <- selected", False: ""})
+    return shown
+
+
+def _stability(result: Any, most: int) -> list[Section]:
+    table, terms = result.table, result.terms
+    inclusion = pd.DataFrame(
+        {"%": terms["inclusion"].map(_percent), "mcse": terms["mcse"].map(_percent)}
+    )
+    inclusion["selected"] = terms["selected"].map({True: "yes", False: ""})
+    coefficients = pd.DataFrame(
+        {
+            "Selected": table["coef"].map(number),
+            "SE": table["se"].map(number),
+            "Full": table["full_coef"].map(number),
+            "Resampling SE": table["sd"].map(number),
+            f"Median ({100 * result.result.level:g}% interval)": intervals(
+                *(table[c] for c in ("median", "lower", "upper"))
+            ),
+            "RMSD ratio": table["rmsd_ratio"].map(fixed(2)),
+            "Cond. bias %": table["relative_conditional_bias"].map(fixed(0, 100)),
+        }
+    )
+    notes = ["On the scale of the coefficients; a term counts as 0 where it is not selected."]
+    if result.settings["scheme"] in ("m_of_n", "subsample"):
+        notes.append("These resamples are smaller than the data: their spread is not rescaled.")
+    sizes = result.sizes.map(_percent).to_frame("%").T
+    mean_size = f"Mean size: {result.sizes @ result.sizes.index:.2f} terms."
+    sections = [
+        Section("Inclusion frequencies", inclusion),
+        Section("Coefficients", coefficients, notes),
+        Section(
+            f"Commonest of {len(result.models)} models",
+            _models(result.models.head(most), "frequency"),
+        ),
+        Section("Model sizes", sizes.rename(columns=str), [mean_size]),
+    ]
+    if len(
+        flagged := result.pairs[result.pairs["flag"] != ""]
+        .sort_values("p", kind="stable")
+        .head(most)
+    ):
+        formats = {
+            "second": str,
+            "frequency": _percent,
+            "expected": _percent,
+            "p": p_value,
+            "flag": str,
+        }
+        title = "Pairs selected together more (+) or less (-) often than by chance, %"
+        sections.append(Section(title, _formatted(flagged.set_index("first"), formats)))
+    if result.performance is not None:
+        sections.append(
+            Section("Performance, corrected for optimism", result.performance.map(fixed(3)))
+        )
+    if result.grid:
+        axes = list(result.settings["grid"])
+        grid = {
+            ", ".join(f"{a}={p.options[a]:g}" for a in axes): p.inclusion.map(_percent)
+            for p in result.grid
+        }
+        sections.append(Section("Inclusion over the grid, %", pd.DataFrame(grid).T))
+    return sections + _failures(result.failures, "scheme")
+
+
+def _calibration(result: Any, complete: bool) -> list[Section]:
+    table = result.table.set_index("method")
+    shown = table[["setting"]].copy()
+    for name in ("mean", "max", "any"):
+        shown[f"{name} % (mcse)"] = [
+            f"{v:.1f} ({e:.1f})" for v, e in zip(table[name], table[f"{name}_mcse"], strict=True)
+        ]
+    shown["max term"], shown["replicates"] = table["max_term"], table["replicates"].map(str)
+    note = (
+        f"Null outcomes by {result.settings['scheme'].replace('_', ' ')}, so every selection is false: the mean "
+        "and the largest rate over terms, and how often any term is selected."
+    )
+    sections = [Section("False-positive rates", shown, [note])]
+    if complete:
+        rates = result.terms.assign(method=result.terms["method"] + " " + result.terms["setting"])
+        rates = rates.pivot_table("percent", "term", "method", sort=False)
+        sections.append(Section("By term, %", rates.map(fixed(1))))
+    return sections + _failures(result.failures, "method")
+
+
+def _failures(failures: pd.DataFrame, index: str) -> list[Section]:
+    return (
+        [Section("Did not end normally", failures.set_index(index).map(str))]
+        if len(failures)
+        else []
+    )

@@ -1,0 +1,66 @@
+"""CSV for spreadsheets, and JSON for programs."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxsel.selection import Method
+from jaxsel.selection.base import shown
+from jaxsel.versions import versions
+
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+_INTERNAL = ("dataset", "options", "manifest", "draws")
+_COUNTS = ("n_rows", "n_used", "n_events", "event", "dropped")
+
+
+def to_csv(table: pd.DataFrame) -> bytes:
+    """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+
+    def safe(value: Any) -> Any:
+        risky = isinstance(value, str) and (
+            value.startswith(_FORMULA) or value.lstrip().startswith(_FORMULA)
+        )
+        return f"'{value}" if risky else value
+
+    table = (table.reset_index() if table.index.name else table).rename(columns=safe)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].map(safe)
+    return table.to_csv(index=False, lineterminator="\n").encode()
+
+
+def to_dict(result: Any) -> dict[str, Any]:
+    """Every field of a result but SSVS's draws, with its settings and versions."""
+    counts = {name: getattr(result, name) for name in _COUNTS if hasattr(result, name)}
+    about = {"settings": result.settings, "versions": versions()}
+    values = _plain(counts) | _plain(result) | _plain(about)
+    if getattr(result, "inclusion", None) is not None:
+        values["inclusion"] = _plain(result.inclusion.to_dict())
+    return values
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.name.lower()
+    if isinstance(value, Method):
+        return _plain({"name": value.name, **value.options()})
+    if dataclasses.is_dataclass(value):
+        return {k: _plain(item) for k, item in vars(value).items() if k not in _INTERNAL}
+    if isinstance(value, pd.Series):
+        value = value.to_frame()
+    if isinstance(value, pd.DataFrame):
+        labelled = value.index.name and value.index.name not in value.columns
+        return _plain((value.reset_index() if labelled else value).to_dict("records"))
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, bool | int | str) else shown(value)

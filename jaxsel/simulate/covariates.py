@@ -1,0 +1,129 @@
+"""Covariates: correlated draws or resampled rows, and functions of them."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsel.errors import InputError, require, unknown
+from jaxsel.pytrees import Values, record, static
+from jaxsel.simulate.margins import Margin
+
+#: Each covariate's values, (n,), by name.
+Columns = dict[str, Array]
+
+
+class Source(Protocol):
+    """A pytree that draws the covariates of `size` independent people."""
+
+    def __call__(self, key: Array, size: int) -> Columns: ...
+
+
+@record
+class Copula:
+    """Margins applied to correlated standard normals."""
+
+    margins: tuple[Margin, ...]
+    root: Values  # the Cholesky factor of the normals' correlation matrix
+    names: tuple[str, ...] = static()
+
+    @classmethod
+    def of(
+        cls, margins: Mapping[str, Margin], correlations: Iterable[tuple[str, str, float]] = ()
+    ) -> "Copula":
+        """Independent covariates, but for the listed pairs, whose normals are correlated."""
+        names = list(margins)
+        matrix = np.eye(len(names))
+        for first, second, value in correlations:
+            for name in (first, second):
+                require(name in names, unknown("drawn covariate", name, names))
+            require(first != second, f"{first!r} cannot be correlated with itself.")
+            i, j = names.index(first), names.index(second)
+            matrix[i, j] = matrix[j, i] = value
+        try:
+            return cls(tuple(margins.values()), np.linalg.cholesky(matrix), tuple(names))
+        except np.linalg.LinAlgError:
+            raise InputError(
+                "The correlation matrix is not positive definite: its smallest eigenvalue is "
+                f"{np.linalg.eigvalsh(matrix)[0]:.3g}."
+            ) from None
+
+    def __call__(self, key: Array, size: int) -> Columns:
+        z = self.root @ jax.random.normal(key, (len(self.names), size), jnp.float64)
+        return {name: self.margins[j](z[j]) for j, name in enumerate(self.names)}
+
+
+@record
+class Resampled:
+    """Rows drawn with replacement from `table` (rows, covariates)."""
+
+    table: Values
+    names: tuple[str, ...] = static()
+
+    def __call__(self, key: Array, size: int) -> Columns:
+        rows = jax.random.randint(key, (size,), 0, len(self.table), jnp.int32)
+        return dict(zip(self.names, jnp.asarray(self.table)[rows].T, strict=True))
+
+
+def factors(term: str, names: Iterable[str]) -> list[str]:
+    """The covariates whose product is `term`: itself, or ``a`` and ``b`` for ``a:b``."""
+    names = list(names)
+    parts = [term] if term in names else term.split(":")
+    for part in parts:
+        if part not in names:
+            raise InputError(unknown("covariate", part, names))
+    return parts
+
+
+def product(columns: Columns, term: str) -> Array:
+    """The values of a covariate or of an interaction."""
+    first, *others = factors(term, columns)
+    return math.prod((columns[name] for name in others), start=columns[first])
+
+
+def combine(columns: Columns, weights: Mapping[str, Values]) -> Array:
+    """A weighted sum of terms."""
+    zeros = jnp.zeros_like(next(iter(columns.values())))
+    return sum((weights[term] * product(columns, term) for term in sorted(weights)), start=zeros)
+
+
+@record
+class Combination:
+    """A derived covariate: ``transform(constant + a weighted sum of terms)``."""
+
+    weights: Mapping[str, Values]
+    constant: Values = 0.0
+    transform: Callable[[Array], Array] | None = static(default=None)
+
+    def __call__(self, columns: Columns) -> Array:
+        values = self.constant + combine(columns, self.weights)
+        return values if self.transform is None else self.transform(values)
+
+
+@record
+class Function:
+    """A derived covariate: any JAX function of the columns before it."""
+
+    function: Callable[[Columns], Array] = static()
+
+    def __call__(self, columns: Columns) -> Array:
+        return jnp.asarray(self.function(columns), float)
+
+
+@record
+class Derived:
+    """The covariates of `source`, then functions of them, each of which may use earlier ones."""
+
+    source: Source
+    functions: tuple[Callable[[Columns], Array], ...]
+    names: tuple[str, ...] = static()
+
+    def __call__(self, key: Array, size: int) -> Columns:
+        columns = self.source(key, size)
+        for name, function in zip(self.names, self.functions, strict=True):
+            columns[name] = function(columns)
+        return columns

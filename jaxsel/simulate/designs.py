@@ -1,0 +1,76 @@
+"""Sampling designs: how one replicate's people are taken from a population."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsel.simulate.population import Population, draw_population
+from jaxsel.simulate.sampling import (
+    MAX_DRAWS,
+    Sample,
+    draw_case_control,
+    draw_matched,
+    sample_case_control,
+)
+
+
+class Design(Protocol):
+    """A hashable recipe for a sample of `size` people."""
+
+    @property
+    def size(self) -> int: ...
+
+    def __call__(self, key: Array, population: Population) -> Sample: ...
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """A plain random sample."""
+
+    size: int
+
+    def __call__(self, key: Array, population: Population) -> Sample:
+        return Sample(draw_population(key, population, self.size), jnp.array(True))
+
+
+@dataclass(frozen=True)
+class CaseControl:
+    """Fixed numbers of cases and controls, from a `population` of that size if one is given."""
+
+    cases: int
+    controls: int
+    population: int | None = None
+    max_draws: int = MAX_DRAWS
+
+    @property
+    def size(self) -> int:
+        return self.cases + self.controls
+
+    def __call__(self, key: Array, population: Population) -> Sample:
+        if self.population is None:
+            return draw_case_control(key, population, self.cases, self.controls, self.max_draws)
+        people_key, sample_key = jax.random.split(key)
+        people = draw_population(people_key, population, self.population)
+        return sample_case_control(sample_key, people, self.cases, self.controls)
+
+
+@dataclass(frozen=True)
+class Matched:
+    """Matched sets. `match` pairs each matching covariate with its band width, or 0 for exact."""
+
+    sets: int
+    match: tuple[tuple[str, float], ...]
+    cases: int = 1
+    controls: int = 1
+    max_draws: int = MAX_DRAWS
+
+    @property
+    def size(self) -> int:
+        return self.sets * (self.cases + self.controls)
+
+    def __call__(self, key: Array, population: Population) -> Sample:
+        quotas = self.cases, self.controls, self.max_draws
+        return draw_matched(key, population, self.sets, dict(self.match), *quotas)

@@ -1,0 +1,1 @@
+"""Studies: their files, the runner, the result store and the measures."""

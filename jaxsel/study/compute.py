@@ -1,0 +1,155 @@
+"""Simulate a range of a scenario's replicates, and apply methods to them."""
+
+import threading
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxsel.batch.executor import pieces, replicate_key, stream, to_host
+from jaxsel.batch.hardware import Hardware
+from jaxsel.batch.jobs import Select, footprint
+from jaxsel.batch.program import Program
+from jaxsel.errors import StudyError
+from jaxsel.models import Data, Model
+from jaxsel.models.performance import performance
+from jaxsel.selection.screening import FixedModel
+from jaxsel.simulate import Population, null_data
+from jaxsel.simulate.designs import Design
+from jaxsel.simulate.null import NullScheme
+from jaxsel.simulate.sampling import unfilled
+from jaxsel.study.records import Label, Records, join
+from jaxsel.study.scenario import Scenario
+from jaxsel.study.variants import Variant
+
+_NUMBER = np.uint32(0)
+
+
+@dataclass(frozen=True)
+class _Simulate:
+    design: Design
+    columns: tuple[str, ...]
+
+    def __call__(self, shared: tuple[Population, Array], number: Array) -> tuple[Data, Array]:
+        people, complete = self.design(replicate_key(shared[1], number), shared[0])
+        return people.data(self.columns), complete
+
+
+@dataclass(frozen=True)
+class _Nullify:
+    scheme: NullScheme
+
+    def __call__(self, shared: tuple[Data, Array], number: Array) -> Data:
+        return null_data(replicate_key(shared[1], number), shared[0], self.scheme)
+
+
+@dataclass(frozen=True)
+class _Validate:
+    model: Model
+
+    def __call__(self, shared: None, one: tuple[Data, Array]) -> dict[str, Array]:
+        return performance(one[0], self.model, one[1])
+
+
+class Engine:
+    """The programs of one scenario. Data stay on the device from simulation to selection."""
+
+    def __init__(self, scenario: Scenario, seed: int, hardware: Hardware, replicates: int) -> None:
+        self.scenario, self.seed, self.hardware = scenario, seed, hardware
+        self._shape = scenario.design.size, len(scenario.layout.columns)
+        need = footprint(*self._shape, FixedModel(None))  # the widest tile
+        people = getattr(scenario.design, "population", None) or 0
+        need = replace(need, working=need.working + footprint(people, self._shape[1]).working)
+        self.chunk = hardware.chunk(need, replicates)
+        job = _Simulate(scenario.design, scenario.layout.columns)
+        self.simulator = self._program(job, (scenario.population, stream()), _NUMBER)
+
+    def _program(self, job: Any, shared: Any, one: Any, tile: int = 1) -> Program:
+        return Program.of(job, shared, one, self.hardware, tile, self.chunk)
+
+    def selection(self, variant: Variant) -> tuple[Program, Any]:
+        """The program of a method, and its shared inputs."""
+        scenario = self.scenario
+        selector = variant.method.repeated().selector(scenario.layout, scenario.model)
+        shared = selector, scenario.layout.arrays, stream(self.seed, scenario.name, *variant.label)
+        one = self.simulator.output()[0], _NUMBER
+        tile = footprint(*self._shape, selector).tile
+        return self._program(Select(scenario.model), shared, one, tile), shared
+
+    def draw(self, piece: range, purpose: str = "data") -> Data:
+        """A chunk of data sets, of which the first ``len(piece)`` are those of `piece`."""
+        scenario, numbers = self.scenario, np.array(piece, np.uint32)
+        root = stream(self.seed, scenario.name, purpose)
+        if scenario.null is None:
+            return self._sample(root, numbers)
+        source = self._sample(
+            stream(self.seed, scenario.name, "covariates"), np.zeros(1, np.uint32)
+        )
+        shared = jax.tree.map(lambda values: np.asarray(values)[0], source), root
+        return self._program(_Nullify(scenario.null), shared, _NUMBER)(shared, numbers)
+
+    def _sample(self, root: np.ndarray, numbers: np.ndarray) -> Data:
+        data, complete = self.simulator((self.scenario.population, root), numbers)
+        if not to_host(complete, len(numbers)).all():
+            design: Any = self.scenario.design
+            limit = getattr(design, "population", None) or design.max_draws
+            raise StudyError(
+                f"scenario {self.scenario.name!r}: {unfilled(f' from {limit:,} people')}"
+            )
+        return data
+
+    def records(
+        self, variants: list[Variant], replicates: range, stop: threading.Event | None = None
+    ) -> dict[Label, Records]:
+        """Each method's results in `replicates`."""
+        model, programs = self.scenario.model, [self.selection(variant) for variant in variants]
+        parts: list[dict[Label, Records]] = []
+        for piece in pieces(len(replicates), self.chunk, 1):
+            piece = replicates[piece.start : piece.stop]
+            data, numbers, count = self.draw(piece), np.array(piece, np.uint32), len(piece)
+            fresh = self.draw(piece, "prediction") if self.scenario.prediction else None
+            parts.append({})
+            for variant, (program, shared) in zip(variants, programs, strict=True):
+                if stop is not None and stop.is_set():
+                    raise CancelledError
+                selected, estimates, *_ = program(shared, (data, numbers), count)
+                found = {"selected": selected, **estimates._asdict()}
+                found = {name: found[name] for name in ("status", "selected", "coef", "se")}
+                if fresh is not None:
+                    one = self.simulator.output()[0], program.output().estimates.coef
+                    validate = self._program(_Validate(model), None, one)
+                    measures = validate(None, (fresh, estimates.coef), count)
+                    found |= {f"prediction_{name}": values for name, values in measures.items()}
+                found = to_host(found, count)
+                parts[-1][variant.label] = found | {"usable": model.usable(found["status"])}
+        return join(parts)
+
+
+def compute(
+    scenario: Scenario,
+    variants: list[Variant],
+    replicates: range,
+    seed: int,
+    device: str | None,
+    chunk_size: int | None,
+) -> dict[Label, Records]:
+    """One task on a worker of a cluster."""
+    hardware = Hardware.find(device, 1, chunk_size)
+    return Engine(scenario, seed, hardware, len(replicates)).records(variants, replicates)
+
+
+def regenerate(scenario: Scenario, number: int, seed: int) -> pd.DataFrame:
+    """One replicate's data."""
+    chunk = Engine(scenario, seed, Hardware.find(), 1).draw(range(number, number + 1))
+    x, y, time, strata, _ = jax.tree.map(lambda values: np.array(values)[0], chunk)
+    frame = pd.DataFrame(x, columns=list(scenario.layout.columns))
+    for name, values in {"y": y, "time": time, "stratum": strata}.items():
+        if values is not None:
+            while name in frame:
+                name += "_"
+            frame[name] = values
+    return frame

@@ -1,0 +1,222 @@
+"""The covariates of a scenario, from their tables."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field, create_model
+
+from jaxsel import simulate
+from jaxsel.batch.jobs import MAX_COLUMNS, check_size
+from jaxsel.errors import require, unknown
+from jaxsel.pytrees import record, static
+from jaxsel.simulate.covariates import Columns, Source, factors
+from jaxsel.study.schema import (
+    CorrelationKeys,
+    Count,
+    DerivedKeys,
+    Number,
+    Positive,
+    Share,
+    parse,
+    parse_kind,
+    place,
+)
+
+_TRANSFORMS: dict[str | None, Callable | None] = {
+    None: None,
+    "exp": jnp.exp,
+    "log": jnp.log,
+    "sqrt": jnp.sqrt,
+    "square": jnp.square,
+    "abs": jnp.abs,
+    "step": lambda values: (values > 0).astype(float),
+    "expit": jax.nn.sigmoid,
+}
+
+
+@lru_cache(maxsize=256)
+def _scipy(name: str, *shapes: float, loc: float = 0, scale: float | None = None) -> Any:
+    from scipy import stats
+
+    require(scale is None or scale > 0, "`high` must be above `low`.")
+    where = {"loc": loc} | ({} if scale is None else {"scale": scale})
+    return simulate.from_scipy(getattr(stats, name)(*shapes, **where))
+
+
+_LIST = list[Number]
+#: For each distribution: how to make it, and its keys with their types and defaults.
+_MARGINS: dict[str, tuple[Callable, dict[str, Any]]] = {
+    "normal": (simulate.Normal, {"mean": (Number, 0.0), "sd": (Positive, 1.0)}),
+    "binary": (simulate.binary, {"probability": Share}),
+    "ordinal": (simulate.ordinal, {"probabilities": _LIST, "values": (_LIST | None, None)}),
+    "categorical": (simulate.ordinal, {"probabilities": _LIST}),
+    "uniform": (
+        lambda low, high: _scipy("uniform", loc=low, scale=high - low),
+        {"low": (Number, 0.0), "high": (Number, 1.0)},
+    ),
+    "lognormal": (
+        lambda meanlog, sdlog: _scipy("lognorm", sdlog, scale=np.exp(meanlog)),
+        {"meanlog": (Number, 0.0), "sdlog": (Positive, 1.0)},
+    ),
+    "exponential": (lambda rate: _scipy("expon", scale=1 / rate), {"rate": (Positive, 1.0)}),
+    "gamma": (
+        lambda shape, scale: _scipy("gamma", shape, scale=scale),
+        {"shape": Positive, "scale": (Positive, 1.0)},
+    ),
+    "weibull": (
+        lambda shape, scale: _scipy("weibull_min", shape, scale=scale),
+        {"shape": Positive, "scale": (Positive, 1.0)},
+    ),
+    "beta": (lambda a, b: _scipy("beta", a, b), {"a": Positive, "b": Positive}),
+    "t": (lambda df: _scipy("t", df), {"df": Annotated[Number, Field(ge=1)]}),
+    "chi_squared": (lambda df: _scipy("chi2", df), {"df": Positive}),
+    "poisson": (lambda mean: _scipy("poisson", mean), {"mean": Positive}),
+    "binomial": (
+        lambda trials, probability: _scipy("binom", trials, probability),
+        {"trials": Count, "probability": Share},
+    ),
+    "negative_binomial": (
+        lambda mean, size: _scipy("nbinom", size, size / (size + mean)),
+        {"mean": Positive, "size": Positive},
+    ),
+}
+
+
+@cache
+def _keys(distribution: str) -> type:
+    fields = {
+        k: v if isinstance(v, tuple) else (v, ...) for k, v in _MARGINS[distribution][1].items()
+    }
+    return create_model(distribution, **fields)  # type: ignore[call-overload]
+
+
+@record
+class _Indicator:
+    name: str = static()
+    level: int = static()
+
+    def __call__(self, columns: Columns) -> jax.Array:
+        return (columns[self.name] == self.level).astype(float)
+
+
+@dataclass
+class Covariates:
+    """How to draw a scenario's covariates, and what they are called.
+
+    Attributes
+    ----------
+    variables
+        The columns of each variable: itself, or a factor's indicators.
+    families
+        The variables that one table with a `count` stands for.
+    """
+
+    source: Source
+    variables: dict[str, list[str]]
+    families: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        """Everything that an effect, a weight or a match may name."""
+        return list(dict.fromkeys([*self.variables, *itertools.chain(*self.variables.values())]))
+
+    def spelt_out(self, names: list[str]) -> list[str]:
+        """`names`, with each family replaced by its members."""
+        return [member for name in names for member in self.families.get(name, [name])]
+
+    def columns_of(self, term: str) -> list[str]:
+        """The design columns of a variable or an interaction."""
+        parts = [self.variables.get(name, [name]) for name in factors(term, self.names)]
+        check_size(1, int(np.prod([float(len(part)) for part in parts])))
+        return [":".join(choice) for choice in itertools.product(*parts)]
+
+
+def build_covariates(
+    tables: Mapping[str, Any], correlations: list, resampled: Covariates | None
+) -> Covariates:
+    """Drawn covariates, or else `resampled` ones, followed by those derived from them."""
+    built = resampled or Covariates(None, {})  # type: ignore[arg-type]
+    margins, derived = {}, {}
+    for name, table in tables.items():
+        with place(f"covariates.{name}"):
+            require(":" not in name, "A colon marks an interaction, so a name cannot hold one.")
+            members, made = [name], table
+            if isinstance(table, Mapping):
+                table = dict(table)
+                if "count" in table:
+                    with place("count"):
+                        count: int = parse(
+                            Annotated[int, Field(strict=True, ge=0)], table.pop("count")
+                        )
+                    check_size(1, count + len(built.variables))
+                    members = built.families[name] = [f"{name}{j + 1}" for j in range(count)]
+                made = _from_table(table, built.names)
+            elif hasattr(table, "ppf"):
+                made = simulate.from_scipy(table)
+            else:
+                require(callable(table), 'Must be a table, such as { distribution = "normal" }.')
+                made = simulate.Function(table)
+            for member in members:
+                require(member not in built.variables, f"{member!r} is defined twice.")
+                built.variables[member] = [member]
+                if isinstance(made, simulate.Combination | simulate.Function):
+                    derived[member] = made
+                    continue
+                require(resampled is None, "With `data`, other covariates must be derived ones.")
+                margins[member] = made
+                if isinstance(table, Mapping) and table.get("distribution") == "categorical":
+                    levels = {f"{member}[{j}]": j for j in range(1, len(made.values))}
+                    built.variables[member] = list(levels)
+                    derived |= {column: _Indicator(member, j) for column, j in levels.items()}
+    require(len(built.variables) <= MAX_COLUMNS, f"There are more than {MAX_COLUMNS:,} covariates.")
+    with place("correlations"):
+        require(
+            resampled is None or not correlations, "Resampled rows have their own correlations."
+        )
+        pairs = [pair for table in correlations for pair in _pairs(table, built, list(margins))]
+        if resampled is None:
+            require(margins or not pairs, "There are no drawn covariates.")
+            built.source = simulate.Copula.of(margins, pairs)
+    require(resampled or margins, "Give `covariates` to draw, or `data` to resample.")
+    if derived:
+        built.source = simulate.Derived(built.source, tuple(derived.values()), tuple(derived))
+    return built
+
+
+def _from_table(table: dict[str, Any], earlier: list[str]) -> Any:
+    if "weights" in table:
+        keys: DerivedKeys = parse(DerivedKeys, table)
+        with place("weights (which may name only covariates defined above)"):
+            for term in keys.weights:
+                factors(term, earlier)
+        return simulate.Combination(keys.weights, keys.constant, _TRANSFORMS[keys.transform])
+    (make, _), rest = parse_kind(table, "distribution", _MARGINS, "normal")
+    return make(**dict(parse(_keys(table.get("distribution", "normal")), rest)))
+
+
+def _pairs(table: Any, built: Covariates, drawn: list[str]) -> list[tuple[str, str, float]]:
+    keys: CorrelationKeys = parse(CorrelationKeys, table)
+    names = built.spelt_out(keys.between)
+    for name in names:
+        require(name in drawn, unknown("drawn covariate", name, drawn))
+    given = [form for form in (keys.value, keys.ar1, keys.matrix) if form is not None]
+    require(len(given) == 1, "Give one of `value`, `ar1` and `matrix`.")
+    lags = np.abs(np.subtract.outer(*[np.arange(len(names))] * 2))
+    if keys.matrix is None:
+        matrix = np.full(lags.shape, keys.value) if keys.ar1 is None else keys.ar1**lags
+    else:
+        square = len(keys.matrix) == len(names) and all(len(r) == len(names) for r in keys.matrix)
+        require(square, f"The matrix must have {len(names)} rows and columns, one for each name.")
+        matrix = np.array(keys.matrix)
+        proper = (matrix == matrix.T).all() and (np.diag(matrix) == 1).all()
+        require(proper, "The matrix must be symmetric, with ones on its diagonal.")
+    return [
+        (names[i], names[j], matrix[i, j])
+        for i, j in zip(*np.triu_indices(len(names), 1), strict=True)
+    ]

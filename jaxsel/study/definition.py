@@ -1,0 +1,214 @@
+"""A study: scenarios crossed with methods, from a TOML file or from Python."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxsel.batch.jobs import check_fits
+from jaxsel.errors import StudyError, require, unknown
+from jaxsel.study import grids
+from jaxsel.study.fingerprint import OBJECT
+from jaxsel.study.scenario import Scenario, build_scenario
+from jaxsel.study.schema import StudyKeys, parse, place
+from jaxsel.study.store import Store
+from jaxsel.study.variants import Variant, as_table, build_variants
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_SCENARIOS = 2_000
+MAX_METHODS = 200
+_BYTES_PER_CELL, _BYTES_PER_PAIR = 100_000, 2_000  # of tables, for a scenario of twenty terms
+_BUILT_IN = resources.files("jaxsel.study") / "builtin"
+
+
+def built_in() -> list[str]:
+    """The names of the studies that come with jaxsel."""
+    return sorted(entry.name.removesuffix(".toml") for entry in _BUILT_IN.iterdir())
+
+
+class Study:
+    """A checked study. The keyword arguments are the keys of a study file.
+
+    In Python, a method may also be a `Method`, a family a `Family`, a covariate a frozen SciPy
+    distribution or a JAX function of the covariates before it, `data.file` a DataFrame, and an
+    outcome's `distribution` a function ``(key, predictor) -> (y, time or None)``.
+
+    Raises
+    ------
+    StudyError
+        For any mistake, with its place.
+    """
+
+    def __init__(self, **spec: Any) -> None:
+        self.spec = spec
+        keys: StudyKeys = parse(StudyKeys, spec)
+        self.name, self.title, self.note = keys.name, keys.title, keys.note
+        self.replicates, self.seed, self.benchmark = keys.replicates, keys.seed, keys.benchmark
+        tables = _inherit(keys.defaults, keys.scenarios)
+        _check_size(tables, keys.methods)
+
+        self.scenarios: list[Scenario] = []
+        for where, table in tables.items():
+            with place(where):
+                points = list(grids.expand(table))
+            for parameters, point in points:
+                with place(f"{where} at {grids.describe(parameters)}" if parameters else where):
+                    self.scenarios.append(build_scenario(point, parameters))
+        _refuse_repeats("scenario", [scenario.name for scenario in self.scenarios])
+
+        self._variants: dict[str, list[Variant]] = {s.name: [] for s in self.scenarios}
+        for number, entry in enumerate(keys.methods, 1):
+            with place(f"method {number}"):
+                for variant in build_variants(entry):
+                    self._assign(variant)
+        for scenario in self.scenarios:
+            with place(f"scenario {scenario.name!r}"):
+                self._check_methods(scenario)
+
+    @classmethod
+    def load(cls, source: "Study | str | PathLike") -> "Study":
+        """A built-in study by its name, a study file, or the study that a folder of results holds."""
+        if isinstance(source, Study):
+            return source
+        if source not in built_in() and Path(source).is_dir():
+            run = Store(source).manifest()
+            with place(str(source)):
+                require(
+                    OBJECT not in str(run.study),
+                    "This study was made in Python: use it from there.",
+                )
+                return cls(**run.study | {"seed": run.seed, "replicates": run.replicates})
+        with place(str(source)):
+            return cls(**_read(source, Path(), []))
+
+    def methods(self, scenario: Scenario) -> list[Variant]:
+        """The methods that are applied to `scenario`."""
+        return self._variants[scenario.name]
+
+    @cached_property
+    def tuned(self) -> list[Scenario]:
+        """The scenarios, with their populations tuned to their targets."""
+        if not any(scenario.targets for scenario in self.scenarios):
+            return self.scenarios
+        from jaxsel.study.targets import tune
+
+        return [tune(scenario) for scenario in self.scenarios]
+
+    def replicate(
+        self, scenario: str | int, number: int, seed: int | None = None
+    ) -> "pd.DataFrame":
+        """Draw one replicate again, by itself: its design columns, ``y``, ``time`` and ``stratum``.
+
+        `scenario` is a name or a position. Replicates count from 0.
+        """
+        from jaxsel.models.terms import positions
+        from jaxsel.study.compute import regenerate
+
+        (index,) = positions([scenario], [s.name for s in self.scenarios], "scenario")
+        require(0 <= number < 2**32, f"Replicates count from 0, so there is no {number}.")
+        return regenerate(self.tuned[index], number, self.seed if seed is None else seed)
+
+    def __repr__(self) -> str:
+        return f"Study({self.name!r}, {len(self.scenarios)} scenarios)"
+
+    def _assign(self, variant: Variant) -> None:
+        bases = dict.fromkeys(scenario.base for scenario in self.scenarios)
+        for name in variant.scenarios or ():
+            require(name in bases, unknown("scenario", name, bases))
+        for scenario in self.scenarios:
+            if variant.scenarios is None or scenario.base in variant.scenarios:
+                shared = sorted(set(variant.parameters) & set(scenario.parameters))
+                require(not shared, f"The scenarios' grid has an axis {shared} too.")
+                with place(f"in scenario {scenario.name!r}"):
+                    check_fits(
+                        variant.method, scenario.layout, scenario.model, scenario.design.size
+                    )
+                    variant.method.selector(scenario.layout, scenario.model)
+                self._variants[scenario.name].append(variant)
+
+    def _check_methods(self, scenario: Scenario) -> None:
+        variants = self.methods(scenario)
+        require(variants, "No method applies to it.")
+        _refuse_repeats("method", [" ".join(variant.label) for variant in variants])
+        if self.benchmark is not None:
+            names = [variant.name for variant in variants]
+            require(self.benchmark in names, unknown("benchmark method", self.benchmark, names))
+            require(names.count(self.benchmark) == 1, "The benchmark must have only one setting.")
+
+
+def _read(source: str | PathLike, folder: Path, chain: list[str]) -> dict[str, Any]:
+    """The tables of a study file, over those of the study that it `extends`."""
+    path: Any = (
+        _BUILT_IN / f"{source}.toml" if source in built_in() else (folder / source).resolve()
+    )
+    if not path.is_file():
+        raise StudyError(
+            f"There is no such file. {unknown('built-in study', str(source), built_in())}"
+        )
+    require(str(path) not in chain, "The study extends itself.")
+    try:
+        spec = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
+        raise StudyError(f"This cannot be read as TOML in UTF-8: {error}") from error
+    folder = Path(str(path)).parent
+    spec = {"name": Path(str(path)).stem} | _anchor(spec, folder)
+    if (parent := spec.pop("extends", None)) is None:
+        return spec
+    with place(f"extends {parent!r}"):
+        return grids.merge(_read(str(parent), folder, [*chain, str(path)]), spec)
+
+
+def _anchor(value: Any, folder: Path, key: str = "") -> Any:
+    """Make each `data.file` relative to the study file, not to where the command is run."""
+    if isinstance(value, list):
+        return [_anchor(item, folder) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if key == "data" and isinstance(value.get("file"), str):
+        return value | {"file": str(folder / Path(value["file"]).expanduser())}
+    return {name: _anchor(item, folder, name) for name, item in value.items()}
+
+
+def _inherit(defaults: Mapping[str, Any], scenarios: list[dict]) -> dict[str, dict]:
+    """Each scenario's whole table, by its place: over the defaults, or the scenario it is `like`."""
+    whole: dict[str, dict] = {}
+    tables = {}
+    for number, table in enumerate(scenarios, 1):
+        name, like = table.get("name"), table.get("like")
+        where = f"scenario {number}" + (f" ({name})" if name else "")
+        with place(where):
+            require(isinstance(name, str), "It needs a `name`.")
+            require(like is None or str(like) in whole, unknown("earlier scenario", like, whole))
+        base = defaults if like is None else whole[like] | {"title": ""}
+        own = {key: value for key, value in table.items() if key != "like"}
+        whole[str(name)] = tables[where] = grids.merge(base, own)
+    return tables
+
+
+def _check_size(scenarios: dict[str, dict], methods: list) -> None:
+    counts = [0, 0]
+    by_place = scenarios, {f"method {j}": as_table(entry) for j, entry in enumerate(methods, 1)}
+    for kind, tables in enumerate(by_place):
+        for where, table in tables.items():
+            with place(where):
+                counts[kind] += grids.size(table)
+    memory = counts[0] * counts[1] * (_BYTES_PER_CELL + counts[1] * _BYTES_PER_PAIR)
+    require(
+        counts[0] <= MAX_SCENARIOS and counts[1] <= MAX_METHODS and memory <= 4e9,
+        f"The grids make {counts[0]:,} scenarios and {counts[1]:,} methods, whose tables would need "
+        f"about {memory / 1e9:,.1f} GB of memory. The limits are {MAX_SCENARIOS:,} scenarios, "
+        f"{MAX_METHODS} methods and 4 GB. Split the study.",
+    )
+
+
+def _refuse_repeats(kind: str, names: list[str]) -> None:
+    twice = [name for name, count in Counter(names).items() if count > 1]
+    require(
+        not twice, f"More than one {kind} is called {twice[:1]}. Give each its own name or setting."
+    )

@@ -1,0 +1,137 @@
+"""Solve a population's constants for a prevalence, censoring share, R² or AUC.
+
+Given the covariates, each of these has a smooth expectation over the outcome. Its mean over one
+large fixed sample is therefore differentiable, and L-BFGS solves for the constants. The answer is
+then checked on new people whose outcomes are really drawn.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+from jax.scipy.special import logit
+
+from jaxsel.batch.executor import replicate_key, stream
+from jaxsel.errors import StudyError
+from jaxsel.models import Data
+from jaxsel.models.performance import concordance
+from jaxsel.precision import double_precision
+from jaxsel.simulate import Gaussian, Population, Weibull, draw_population
+from jaxsel.study.scenario import Scenario
+
+_BLOCK, _BLOCKS = 2**14, 16
+_STEPS = 100
+_SOLVED = 1e-4  # on the logit scale
+_CHECK = 6  # standard errors
+
+
+def tune(scenario: Scenario) -> Scenario:
+    """The scenario with its targets met.
+
+    Prevalence and censoring move the intercept, AUC multiplies all effects, and R² sets the
+    outcome's SD. The answer does not depend on the study's seed.
+    """
+    if not scenario.targets:
+        return scenario
+    with double_precision():
+        population, expected, drawn, errors = jax.device_get(
+            _solve(stream("targets"), scenario.population, scenario.targets)
+        )
+    for name, target in scenario.targets.items():
+        solved = abs(expected[name] - target) <= _SOLVED * target * (1 - target)
+        if not (solved and abs(drawn[name] - target) <= _CHECK * errors[name]):
+            nearest = (
+                f" The nearest that was found is {drawn[name]:.4g}."
+                if np.isfinite(drawn[name])
+                else ""
+            )
+            raise StudyError(
+                f"scenario {scenario.name!r}: targets: {name} = {target:g} cannot be reached with "
+                f"these covariates, effects and follow-up.{nearest}"
+            )
+    return replace(scenario, population=population)
+
+
+@jax.jit
+def _solve(root: Array, population: Population, targets: dict[str, Array]) -> tuple:
+    def risks(number: Array) -> Array:
+        covariates = population.covariates(replicate_key(root, number), _BLOCK)
+        return replace(population, intercept=0.0).predictor(covariates)
+
+    risk = lax.map(risks, jnp.arange(_BLOCKS)).ravel()
+    risk = jnp.sort(risk) if "auc" in targets else risk
+    centre, spread = risk.mean(), risk.std()
+    outcome, ends = population.outcome, None
+    if isinstance(outcome, Weibull):
+        ends = outcome.end_of_follow_up(replicate_key(root, 2 * _BLOCKS), len(risk))
+
+    def tuned(free: Array) -> Population:
+        """`free` is the mean predictor, and the log of its SD or of the outcome's."""
+        scale = jnp.exp(free[1]) / spread if "auc" in targets else 1.0
+        moved = replace(population, effects=jax.tree.map(lambda b: b * scale, population.effects))
+        if "r2" in targets:
+            return replace(moved, outcome=Gaussian(spread * jnp.exp(free[1])))
+        if targets.keys() & {"prevalence", "censoring"}:
+            return replace(moved, intercept=free[0] - scale * centre)
+        return moved
+
+    def expected(free: Array) -> dict[str, Array]:
+        now = tuned(free)
+        predictor = now.intercept + risk * (jnp.exp(free[1]) / spread if "auc" in targets else 1.0)
+        if isinstance(now.outcome, Gaussian):
+            return {"r2": spread**2 / (spread**2 + now.outcome.sd**2)}
+        if isinstance(outcome, Weibull):
+            hazard = outcome.rate * jnp.exp(predictor + outcome.shape * jnp.log(ends))
+            return {"censoring": jnp.exp(-hazard).mean()}
+        ill = jax.nn.sigmoid(predictor)
+        well_below = jnp.cumsum(1 - ill) - (1 - ill) / 2
+        return {"prevalence": ill.mean(), "auc": ill @ well_below / (ill.sum() * (1 - ill).sum())}
+
+    def loss(free: Array) -> Array:
+        found = expected(free)
+        return jnp.stack([(logit(found[k]) - logit(targets[k])) ** 2 for k in targets]).sum()
+
+    start = jnp.zeros(2)
+    if isinstance(outcome, Weibull):
+        start = start.at[0].set(-jnp.log(outcome.rate) - outcome.shape * jnp.log(jnp.mean(ends)))
+    free = _minimise(loss, start)
+    return tuned(free), expected(free), *_measure(root, tuned(free), list(targets))
+
+
+def _minimise(loss: Callable[[Array], Array], start: Array) -> Array:
+    solver, value_and_grad = optax.lbfgs(), optax.value_and_grad_from_state(loss)
+
+    def step(carry: tuple) -> tuple:
+        free, state, count, _ = carry
+        value, grad = value_and_grad(free, state=state)
+        move, state = solver.update(grad, state, free, value=value, grad=grad, value_fn=loss)
+        return jnp.where(value > 1e-16, free + move, free), state, count + 1, value
+
+    carry = start, solver.init(start), 0, jnp.array(jnp.inf)
+    return lax.while_loop(lambda c: (c[2] < _STEPS) & (c[3] > 1e-16), step, carry)[0]
+
+
+def _measure(root: Array, population: Population, names: list[str]) -> tuple[dict, dict]:
+    """Each property in fresh blocks of people: its mean, and the error of the whole exercise."""
+
+    def block(number: Array) -> dict[str, Array]:
+        people = draw_population(replicate_key(root, number), population, _BLOCK)
+        predictor, y = population.predictor(people.covariates), people.y
+        measures = {
+            "prevalence": y.mean,
+            "censoring": lambda: 1 - y.mean(),
+            "r2": lambda: 1 - jnp.mean((y - predictor) ** 2) / y.var(),
+            "auc": lambda: concordance(predictor, Data(None, y)),
+        }
+        return {name: measures[name]() for name in names}
+
+    blocks = lax.map(block, jnp.arange(_BLOCKS, 2 * _BLOCKS))
+    errors = {
+        k: jnp.nanstd(v, ddof=1) * (2 / _BLOCKS) ** 0.5 + 1 / (_BLOCK * _BLOCKS)
+        for k, v in blocks.items()
+    }
+    return jax.tree.map(jnp.nanmean, blocks), errors

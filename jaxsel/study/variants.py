@@ -1,0 +1,60 @@
+"""The methods of a study, at each point of their grids."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jaxsel.errors import require, unknown
+from jaxsel.selection import METHODS, JaxSelector, Method
+from jaxsel.study import grids
+from jaxsel.study.fingerprint import fingerprint
+from jaxsel.study.schema import MethodKeys, parse
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A method with its settings. `name` and `setting` label it in the tables."""
+
+    name: str
+    setting: str
+    parameters: dict[str, Any]
+    method: Method
+    scenarios: list[str] | None
+
+    @property
+    def label(self) -> tuple[str, str]:
+        """What identifies it within a scenario."""
+        return self.name, self.setting
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever the method's results would."""
+        return fingerprint([type(self.method), self.method.changed_options()])
+
+
+def as_table(entry: Any) -> Mapping[str, Any]:
+    """A method may be given as a table, or just as a name or a `Method`."""
+    return entry if isinstance(entry, Mapping) else {"method": entry}
+
+
+def build_variants(entry: Any) -> Iterator[Variant]:
+    """Check one method's table, and make each point of its grid."""
+    for parameters, table in grids.expand(as_table(entry)):
+        options = {key: value for key, value in table.items() if key not in MethodKeys.model_fields}
+        keys: MethodKeys = parse(MethodKeys, {k: v for k, v in table.items() if k not in options})
+        method = _method(keys.method, options)
+        setting = keys.setting or ("" if parameters else method.label())
+        setting = ", ".join(filter(None, [setting, grids.describe(parameters)]))
+        yield Variant(keys.label or method.name, setting, parameters, method, keys.scenarios)
+
+
+def _method(given: Any, options: dict[str, Any]) -> Method:
+    if not isinstance(given, Method):
+        require(isinstance(given, str) and given in METHODS, unknown("method", given, METHODS))
+        return parse(METHODS[given], options)
+    if isinstance(given, JaxSelector):  # what is not a setting of its own is for its function
+        own = {name: options.pop(name) for name in ("candidates",) if name in options}
+        return replace(given, arguments={**given.arguments, **options}, **own)
+    for name in options:
+        require(name in given.options(), unknown("key", name, given.options()))
+    return replace(given, **options)
