@@ -34,7 +34,7 @@ class Presentable:
         return figures.of(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole result as plain values, ready for JSON. A missing or infinite number is None."""
+        """The whole result as plain values for JSON. A missing or infinite number is None."""
         from jaxsel.report import export
 
         return export.to_dict(self)

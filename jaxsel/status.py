@@ -37,7 +37,7 @@ _EXPLANATIONS = {
     Status.STEP_LIMIT: "The search reached its step limit.",
     Status.SEPARATION: "The outcome is separated, so an estimate is infinite.",
     Status.NOT_CONVERGED: "The fit did not converge.",
-    Status.PERFECT_FIT: "The model fits the outcome exactly, which leaves no error to test against.",
+    Status.PERFECT_FIT: "The model fits the outcome exactly, so there is no error to test against.",
     Status.CONSTANT_OUTCOME: "The outcome does not vary, or there are no informative events.",
     Status.NOT_FINITE: "The data hold missing or infinite values.",
     Status.SELECTOR_ERROR: "The user's selector raised an error.",

@@ -64,7 +64,7 @@ class Posterior:
         import arviz
 
         posterior = {"beta": self.draws["beta"], "gamma": self.draws["gamma"].astype(float)}
-        labels = {
+        labels: dict[str, Any] = {
             "coords": {"column": list(self.columns.index), "term": list(self.terms.index)},
             "dims": {"beta": ["column"], "gamma": ["term"]},
         }

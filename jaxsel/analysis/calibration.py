@@ -57,7 +57,7 @@ def calibrate(
     Parameters
     ----------
     methods
-        Default: the interval rule, backward, forward, stepwise, ABE, and SSVS at the paper's four w.
+        Default: the interval rule, backward, forward, stepwise, ABE, and SSVS at four values of w.
     w
         Run each SSVS method at these prior inclusion probabilities.
     scheme
@@ -79,7 +79,7 @@ def calibrate(
         all(isinstance(m, Method) for m in methods), "`methods` must be such as [jaxsel.ABE()]."
     )
     require(w is None or any(isinstance(m, SSVS) for m in methods), "`w` needs an SSVS method.")
-    variants = []
+    variants: list[tuple[Method, str]] = []
     for method in methods:
         check_fits(method, layout, model, dataset.n_used)
         if isinstance(method, SSVS) and w is not None:
@@ -129,7 +129,7 @@ def calibrate(
         )
         rates += [label | {"term": term, **rate} for term, rate in by_term.to_dict("index").items()]
         failures += [
-            (method.name, setting, status.cause, count, bool(model.usable(np.int32(status))))
+            (method.name, setting, status.cause, count, bool(model.usable(status)))
             for status, count in count_causes(run.estimates.status).items()
         ]
     failed = pd.DataFrame(failures, columns=["method", "setting", "cause", "replicates", "used"])

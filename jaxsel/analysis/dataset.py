@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -20,7 +20,7 @@ from jaxsel.errors import DataError, require
 from jaxsel.models import ConditionalLogistic, Cox, Data, Family, Layout, Model
 from jaxsel.models.families import Ties
 
-Source = Table | pd.DataFrame | str | PathLike
+Source: TypeAlias = Table | pd.DataFrame | str | PathLike
 
 INTERCEPT = "(Intercept)"
 _EVENTS_PER_COLUMN = 10

@@ -13,6 +13,7 @@ from jaxsel.models.estimates import estimates
 from jaxsel.models.neighbours import columns_of, included_in
 from jaxsel.models.performance import performance
 from jaxsel.models.profile import profile
+from jaxsel.pytrees import Values
 from jaxsel.selection import Selection, Selector
 from jaxsel.selection.classical import resolve_test
 from jaxsel.simulate.null import NullScheme, null_data
@@ -24,10 +25,10 @@ class Description(NamedTuple):
     """One fitted model in full."""
 
     estimates: Estimates
-    statistic: Array  # (T,) the test of each term against the model without it
-    df: Array
-    log_p: Array
-    profile: Array | None  # (k, 3) under Firth's penalty
+    statistic: Values  # (T,) the test of each term against the model without it
+    df: Values
+    log_p: Values
+    profile: Values | None  # (k, 3) under Firth's penalty
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ class Resample(NamedTuple):
     """Selection in one resample."""
 
     selection: Selection
-    absent: Array  # (p,) the columns that are zero throughout the resample
-    own: dict[str, Array]  # the selected model's performance in the resample
-    original: dict[str, Array]  # and in the original data
+    absent: Values  # (p,) the columns that are zero throughout the resample
+    own: dict[str, Values]  # the selected model's performance in the resample
+    original: dict[str, Values]  # and in the original data
 
 
 @dataclass(frozen=True)

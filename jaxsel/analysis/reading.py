@@ -255,11 +255,10 @@ def _finish(table: Table, names: list[str]) -> Table:
                 "first, pass --skip-rows.",
                 "header",
             )
-    last = frame.iloc[-1:, :1]
-    if last.size and _SUMMARY_ROW.fullmatch(label := str(last.iloc[0, 0]).strip()):
-        if (frame.iloc[:, 0].astype(str).str.strip() == label).sum() == 1:
-            message = f"The last {table.unit}, {last.index[0]}, is a {label!r} row. Remove it."
-            raise DataError(message, "summary_row")
+    label = str(frame.iloc[-1, 0]).strip() if frame.size else ""
+    if _SUMMARY_ROW.fullmatch(label) and (frame.iloc[:, 0].map(str).str.strip() == label).sum() < 2:
+        message = f"The last {table.unit}, {frame.index[-1]}, is a {label!r} row. Remove it."
+        raise DataError(message, "summary_row")
     table.frame = _named(frame.iloc[:, keep], [names[j] for j in keep])
     return table
 

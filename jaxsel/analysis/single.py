@@ -62,12 +62,12 @@ class Result(Analysis):
     @property
     def inclusion(self) -> pd.Series | None:
         """SSVS inclusion probabilities, by term."""
-        return self.posterior and self.posterior.terms["inclusion"]
+        return None if self.posterior is None else self.posterior.terms["inclusion"]
 
     @property
     def draws(self) -> dict[str, np.ndarray] | None:
         """SSVS draws of ``beta`` and ``gamma``, each chains x draws x p, in the data's units."""
-        return self.posterior and self.posterior.draws
+        return None if self.posterior is None else self.posterior.draws
 
     def to_arviz(self) -> Any:
         """The SSVS draws as ArviZ holds them."""
@@ -154,7 +154,7 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
     result: dict[str, Any] = {"term_tests": None, "log_likelihood": np.nan}
     if isinstance(method, SSVS):
         sd = np.append(found.intercept_se[: model.offset], found.se[0])
-        draws = found.history.coef[0, : found.history.count[0]]
+        draws = found.history.coef[0, : found.history.rows[0]]
         table = posterior_table(dataset, coef, sd, draws, level)
         table = table[_shown(dataset, method.offered(layout))]
         result["posterior"] = Posterior.of(found, method)
@@ -203,7 +203,7 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
 
 _TOO_NARROW = (
     "These intervals and p-values ignore the selection, so they are too narrow and too small. "
-    "Use stability (jaxsel stability, or jaxsel.stability) for bootstrap intervals that allow for it."
+    "`stability` gives bootstrap intervals that allow for it."
 )
 
 
@@ -254,14 +254,15 @@ def _status_notices(
     """Raise for a status that leaves no result, and describe one that qualifies it."""
     if status <= Status.ALIASED:
         return []
-    message, columns = status.explanation, ()
+    message = status.explanation
+    columns: tuple[str, ...] = ()
     if status == Status.SEPARATION:
         columns = tuple(np.array(dataset.layout.columns, object)[separating])
         moves = steps[steps["action"].isin(["enter", "remove"])]
         path = ", ".join(f"{a} {t!r}" for a, t in zip(moves["action"], moves["term"], strict=True))
         message = f"The outcome is separated by {listing(columns)}, so no finite estimate exists."
         if dataset.model.keep_separated:
-            message += " Estimates and tests of these columns mean nothing, and may have steered selection."
+            message += " Their estimates and tests mean nothing, and may have steered selection."
         elif path:
             message += f" The search got there by: {path}."
         message += (
@@ -271,7 +272,7 @@ def _status_notices(
         message += " Check the diagnostics, and raise `draws` or `max_draws`."
     elif status == Status.CONSTANT_OUTCOME:
         columns = (dataset.settings["outcome"],)
-    if not dataset.model.usable(np.int32(status)):
+    if not dataset.model.usable(status):
         error = DataError(message, status.cause, columns)
         error.steps = steps
         raise error

@@ -1,4 +1,4 @@
-"""How stable a selection is: Heinze, Wallisch and Dunkler (2018), and Wallisch and others (2021)."""
+"""How stable a selection is (Heinze, Wallisch and Dunkler, 2018; Wallisch and others, 2021)."""
 
 import itertools
 import math
@@ -147,7 +147,7 @@ def stability(
         tables = rows if scheme == "wallisch" else [rows]
         require(len(tables) == len(names), "The Wallisch scheme takes a pair of tables as `rows`.")
         drawn = [Resamples.given(dataset, *pair) for pair in zip(names, tables, strict=True)]
-    settings = {"scheme": scheme, "resamples": drawn[0].count, "seed": seed}
+    settings: dict[str, Any] = {"scheme": scheme, "resamples": drawn[0].count, "seed": seed}
     settings |= {} if scheme == "bootstrap" or rows is not None else {"fraction": fraction}
 
     def analyse(method: Method) -> Stability:
@@ -164,7 +164,7 @@ def _summarise(result: Result, drawn: list[Resamples], settings: dict[str, Any])
     runs = [select_in_resamples(dataset, method, resamples, seed) for resamples in drawn]
     failures = pd.DataFrame(
         [
-            (resamples.name, status.cause, count, bool(dataset.model.usable(np.int32(status))))
+            (resamples.name, status.cause, count, bool(dataset.model.usable(status)))
             for resamples, run in zip(drawn, runs, strict=True)
             for status, count in count_causes(run.selection.estimates.status).items()
         ],

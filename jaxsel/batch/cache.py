@@ -47,6 +47,7 @@ def traced(function: Callable, arguments: tuple, platform: str, identity: str | 
         return function
     key = hashlib.sha256(f"{_code()} {platform} {identity}".encode()).hexdigest()
     path = _folder / f"traced-{key}"
+    structure: Any
     leaves, structure = jax.tree.flatten(arguments)
     try:
         content, outputs = pickle.loads(path.read_bytes())

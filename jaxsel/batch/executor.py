@@ -25,7 +25,7 @@ def stream(*labels: object) -> np.ndarray:
     return np.frombuffer(digest[:8], "<u4").astype(np.uint32)
 
 
-def replicate_key(root: Array, number: Array) -> Array:
+def replicate_key(root: Array, number: Array | int) -> Array:
     """The key of one replicate, which depends on nothing but its stream and its number."""
     return jax.random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), number)
 

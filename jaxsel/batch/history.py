@@ -55,5 +55,5 @@ def steps_table(steps: Any, layout: Layout, offset: int, screen: bool = False) -
 
 def draws_of(history: Any, offset: int) -> dict[str, np.ndarray]:
     """SSVS draws by name, each chains x draws x (columns or terms)."""
-    coef, gamma = (np.swapaxes(rows[: history.count], 0, 1) for rows in history[:2])
+    coef, gamma = (np.swapaxes(rows[: history.rows], 0, 1) for rows in history[:2])
     return {"beta": coef[..., offset:], "gamma": gamma}

@@ -56,7 +56,7 @@ def as_batch(model: Model, x: Any, y: Any, time: Any, strata: Any, weights: Any)
     for name, values in vectors.items():
         if values.shape not in ((rows,), (replicates, rows)) or not replicates:
             raise DataError(
-                f"{name} must have the shape {(replicates, rows)} to go with X, not {values.shape}.",
+                f"To go with X, {name} needs the shape {(replicates, rows)}, not {values.shape}.",
                 "shape",
             )
     _check_values(family, vectors)

@@ -175,7 +175,8 @@ class MethodOptions:
         from jaxsel.selection import METHODS
 
         given = {name: value for name, value in vars(self).items() if value not in (None, [])}
-        names, axes = split(given.pop("method", None)), {}
+        names = split(given.pop("method", None))
+        axes: dict[str, list[float]] = {}
         for name in ("alpha", "tau", "w", "slab_mean"):
             items = split(given.get(name), columns)
             if any("=" in item for item in items):
@@ -196,7 +197,7 @@ class MethodOptions:
         for name in names:
             require(name in known, unknown("method", name, known))
             takes = {field.name for field in fields(known[name])}
-            settings = given | ({"level": level} if level else {})
+            settings: dict[str, Any] = given | ({"level": level} if level else {})
             methods.append(known[name](**{k: v for k, v in settings.items() if k in takes}))
             unused -= takes
         for name in unused:

@@ -3,7 +3,7 @@
 import re
 from importlib import resources
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -36,7 +36,7 @@ def run(
     if out is None:
         name = re.sub(r"[^\w-]+", "-", loaded.name)
         out = Path("results", name if seed in (None, loaded.seed) else f"{name}-seed{seed}")
-    hardware = {
+    hardware: dict[str, Any] = {
         "device": device,
         "workers": workers,
         "chunk_size": chunk_size,

@@ -10,6 +10,7 @@ from jaxsel.models.newton import Fit, fit_columns
 from jaxsel.models.problem import Model, Problem, prepare
 from jaxsel.models.significance import Trouble
 from jaxsel.models.sweep import inverse, sweep
+from jaxsel.pytrees import Values
 from jaxsel.status import Status
 
 _EXACT = 1e-26  # a residual sum of squares below this share of the outcome's is rounding error
@@ -23,11 +24,11 @@ class Estimates(NamedTuple):
     for an aliased column, and for every column when the status rules the fit out.
     """
 
-    coef: Array
-    se: Array
-    log_likelihood: Array
-    status: Array
-    separating: Array  # (k,) mask: under separation, the covariates whose estimates run away
+    coef: Values
+    se: Values
+    log_likelihood: Values
+    status: Values
+    separating: Values  # (k,) mask: under separation, the covariates whose estimates run away
 
 
 def fit(data: Data, model: Model, mask: Array | None = None) -> Estimates:

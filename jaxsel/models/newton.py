@@ -175,7 +175,7 @@ def _climb(objective: Objective, point: Point, inverse_information: Array) -> Po
 
 
 def _bfgs(matrix: Array, move: Array, fall: Array) -> Array:
-    """Rescale and update an inverse information, given that the score fell by `fall` over `move`."""
+    """Rescale and update an inverse information, after the score fell by `fall` over `move`."""
     image = (matrix * fall).sum(axis=1)
     found, expected = (move * fall).sum(), (image * fall).sum()
     half = move / found - image / expected

@@ -9,7 +9,7 @@ from jaxsel.models.data import Data, mean, total_weight
 from jaxsel.models.families import Family, Logistic
 from jaxsel.models.families.base import Outcome
 from jaxsel.precision import require_float64
-from jaxsel.pytrees import record, static
+from jaxsel.pytrees import Values, record, static
 from jaxsel.status import Status
 
 
@@ -47,7 +47,7 @@ class Model:
         """Whether shifting a column leaves the model as it is."""
         return self.intercept or not self.family.has_intercept
 
-    def usable(self, status: Array) -> Array:
+    def usable(self, status: Values) -> Values:
         """Whether a result with this status has estimates."""
         return status < Status.SEPARATION + self.keep_separated
 

@@ -55,7 +55,7 @@ def profile(problem: Problem, fit: Fit, se: Array, z: Array) -> Array:
             return fit.columns[column] & ~found & (state[4] < _STEPS)
 
         start = z * se[column], jnp.zeros(()), jnp.array(jnp.inf), jnp.array(jnp.nan), jnp.int32(0)
-        distance, _, _, fall, count = lax.while_loop(unfinished, step, start)
+        distance, _, _, fall, count = lax.while_loop(unfinished, step, tuple(start))
         limit = jnp.where(count < _STEPS, coef[column] + side * distance, jnp.nan)
         return jnp.where(testing, fall, limit)
 

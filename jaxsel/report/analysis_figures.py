@@ -64,7 +64,8 @@ def _forest(result: Result) -> Figure:
         lines += axes.plot(middle, height, "s", color=colour, markersize=4)
     axes.axvline(1 if ratio else 0, color="k", linewidth=0.6)
     if ratio:
-        low, high = axes.set_xscale("log") or axes.get_xlim()
+        axes.set_xscale("log")
+        low, high = axes.get_xlim()
         if high / low < 1000:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low > 4 else "all"))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

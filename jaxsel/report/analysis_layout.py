@@ -220,8 +220,8 @@ def _calibration(result: Any, complete: bool) -> list[Section]:
         ]
     shown["max term"], shown["replicates"] = table["max_term"], table["replicates"].map(str)
     note = (
-        f"Null outcomes by {result.settings['scheme'].replace('_', ' ')}, so every selection is false: the mean "
-        "and the largest rate over terms, and how often any term is selected."
+        f"Null outcomes by {result.settings['scheme'].replace('_', ' ')}, so every selection is "
+        "false: the mean and the largest rate over terms, and how often any term is selected."
     )
     sections = [Section("False-positive rates", shown, [note])]
     if complete:

@@ -1,5 +1,7 @@
 """How a study's tables are laid out."""
 
+from collections.abc import Callable
+
 import pandas as pd
 
 from jaxsel.report.document import Document, Section, fixed, number
@@ -85,19 +87,20 @@ def _selection(
     table = pd.concat([rates, summary.reindex(list(names)).dropna(how="all").rename(names)]).map(
         fixed(1)
     )
-    lead = f"Percent of replicates that select each term (Monte Carlo error at most {selection['mcse'].max():.1f})"
+    error = selection["mcse"].max()
+    lead = f"Percent of replicates that select each term (Monte Carlo error at most {error:.1f})"
     return Section(title, table, [lead + ("; * marks a true term." if true.any() else "."), *notes])
 
 
 def _by_method(
     outline: Outline, own: dict[str, pd.DataFrame], benchmark: bool, errors: bool
 ) -> pd.DataFrame:
-    def cells(table: pd.DataFrame, statistic: str, form: object) -> list[str] | None:
+    def cells(table: pd.DataFrame, statistic: str, form: Callable) -> list[str] | None:
         rows = table[table["statistic"] == statistic]
         values, mcse = rows["value"].map(form), rows["mcse"].map(form)
         return list(values + " (" + mcse + ")" if errors else values) if len(rows) else None
 
-    columns = {"setting": [setting for _, setting in outline.labels]}
+    columns: dict[str, list[str] | None] = {"setting": [setting for _, setting in outline.labels]}
     estimates = own["estimates"]
     for column, term in zip(outline.columns, outline.term_of_column, strict=True):
         if outline.forced[term] and len(columns) < 5:
@@ -118,7 +121,7 @@ def _by_method(
 def _failures(failures: pd.DataFrame, replicates: int) -> list[str]:
     worst = failures.groupby(["cause", "used"], sort=False)["replicates"].max()
     return [
-        f"{cause.replace('_', ' ').capitalize()} in up to {count} of {replicates} replicates for one "
-        f"method; these are {'included' if used else 'left out'}."
+        f"{cause.replace('_', ' ').capitalize()} in up to {count} of {replicates} replicates "
+        f"for one method; these are {'included' if used else 'left out'}."
         for (cause, used), count in worst.items()
     ]

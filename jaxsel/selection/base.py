@@ -12,14 +12,15 @@ from jax import Array
 from jaxsel.errors import require
 from jaxsel.models import Estimates, Layout, Model, Problem, Terms
 from jaxsel.models.terms import TermName
+from jaxsel.pytrees import Values
 
 
 class Selection(NamedTuple):
     """The result for one data set."""
 
-    selected: Array  # (T,) all false when the status rules the result out
+    selected: Values  # (T,) all false when the status rules the result out
     estimates: Estimates
-    summary: dict[str, Array]  # small results that are particular to the method
+    summary: dict[str, Values]  # small results that are particular to the method
     history: Any = None  # the steps or the draws, which are large and kept only on request
 
 
@@ -60,7 +61,7 @@ class Method(ABC):
 
     def changed_options(self) -> dict[str, Any]:
         """The settings that are not the defaults."""
-        defaults = {field.name: field.default for field in fields(self)}
+        defaults: dict[str, Any] = {field.name: field.default for field in fields(self)}
         return {k: v for k, v in self.options().items() if not np.array_equal(v, defaults[k])}
 
     def label(self, always: Mapping[str, Any] | None = None) -> str:

@@ -29,6 +29,7 @@ class _Refit:
 
     def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
         shape = problem.data.x.shape[1:]
+        failed: Values
         if self.on_host:
             columns, failed = _call_on_host(self.choose_columns, key, problem.data)
         else:
@@ -46,7 +47,7 @@ class _Refit:
 def _call_on_host(function: Callable[..., Any], key: Array, data: Data) -> tuple[Array, Array]:
     width = data.x.shape[1]
 
-    def call(seed: Any, words: Data) -> tuple[np.ndarray, np.ndarray]:
+    def call(seed: Any, words: Data) -> tuple[np.ndarray, np.bool_]:
         arrays = jax.tree.map(
             lambda bits, like: np.array(bits).view(like.dtype).reshape(like.shape), words, shapes
         )

@@ -45,14 +45,14 @@ class Stop(IntEnum):
 
 
 class Step(NamedTuple):
-    """The record of one step. Arrays are (T,), and hold something where `action` does."""
+    """The record of one step. Valuess are (T,), and hold something where `action` does."""
 
-    action: Array
-    statistic: Array
-    df: Array
-    log_p: Array
-    change: Array  # the largest change that removal would make in a watched coefficient
-    protected: Array  # the design column of that coefficient
+    action: Values
+    statistic: Values
+    df: Values
+    log_p: Values
+    change: Values  # the largest change that removal would make in a watched coefficient
+    protected: Values  # the design column of that coefficient
 
     @classmethod
     def of(cls, action: Array, tests: TermTests, changes: Array | None = None) -> "Step":
@@ -81,7 +81,7 @@ class _Search(NamedTuple):
     trouble: Trouble
     memory: Any
     stop: Array
-    count: Array
+    taken: Array
     steps: Step
 
 
@@ -115,7 +115,7 @@ class Rule(ABC):
             move = self.move(problem, terms, fit, state.memory)
             trouble = state.trouble.worse(move.trouble)
             failed = ~problem.model.usable(trouble.status)
-            at_limit = (move.stop == Stop.RUNNING) & (state.count + 1 >= limit)
+            at_limit = (move.stop == Stop.RUNNING) & (state.taken + 1 >= limit)
             stop = jnp.where(failed, Stop.FAILED, jnp.where(at_limit, Stop.STEP_LIMIT, move.stop))
             step = move.step._replace(action=jnp.where(failed | at_limit, 0, move.step.action))
             # One moving term gives a warm start. Several give a fresh fit, which checks aliasing.
@@ -137,8 +137,8 @@ class Rule(ABC):
                 trouble,
                 move.memory,
                 stop.astype(jnp.int32),
-                state.count + 1,
-                put(state.steps, state.count, step),
+                state.taken + 1,
+                put(state.steps, state.taken, step),
             )
 
         included, memory = self.start(problem, terms)
@@ -167,7 +167,7 @@ class Rule(ABC):
         if screened := self.screen(problem, terms, end.fit):
             step, trouble = screened[0], trouble.worse(screened[1])
             step = step._replace(action=jnp.where(end.stop == Stop.FAILED, 0, step.action))
-            dropped, steps = step.action == Action.LEAVE_OUT, put(steps, end.count, step)
+            dropped, steps = step.action == Action.LEAVE_OUT, put(steps, end.taken, step)
         result = estimates(problem, end.fit, end.fit.columns | end.aliased, trouble)
         hidden = problem.with_intercept(dropped[terms.of_column], False) & ~jnp.isnan(result.coef)
         result = result._replace(

@@ -30,7 +30,7 @@ Criterion = Literal["p_value", "aic", "bic"]
 
 class _Memory(NamedTuple):
     seen: Array  # (steps, T) the models so far; unused rows repeat the first
-    count: Array
+    taken: Array
     repeated: Array  # whether the last removal led back to one of them
     scale: Array  # (k,) what turns a coefficient's change into a standardised one
 
@@ -97,7 +97,7 @@ class Stepping(Rule):
 
         strong = entering & (tests.df > 0) & (evidence >= to_enter) & ~remove.any()
         enter = first_of(evidence, strong)
-        seen = put(memory.seen, memory.count, inside)
+        seen = put(memory.seen, memory.taken, inside)
         repeats = (seen == inside ^ remove ^ enter).all(axis=1).any()
         stop = jnp.select(
             [memory.repeated, remove.any(), ~self.may_enter, enter.any() & repeats, enter.any()],
@@ -113,7 +113,7 @@ class Stepping(Rule):
         enter &= ~repeats
         action = actions(remove=remove, enter=enter, keep_confounder=examined)
         step = Step.of(action, tests, jnp.where(jnp.isinf(self.tau), jnp.nan, changes))
-        memory = _Memory(seen, memory.count + 1, remove.any() & repeats, memory.scale)
+        memory = _Memory(seen, memory.taken + 1, remove.any() & repeats, memory.scale)
         return Move(remove | enter, stop, step, tests.trouble, memory)
 
     def screen(self, problem: Problem, terms: Terms, fit: Fit) -> tuple[Step, Trouble] | None:

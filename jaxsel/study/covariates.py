@@ -142,7 +142,8 @@ def build_covariates(
 ) -> Covariates:
     """Drawn covariates, or else `resampled` ones, followed by those derived from them."""
     built = resampled or Covariates(None, {})  # type: ignore[arg-type]
-    margins, derived = {}, {}
+    margins: dict[str, Any] = {}
+    derived: dict[str, Any] = {}
     for name, table in tables.items():
         with place(f"covariates.{name}"):
             require(":" not in name, "A colon marks an interaction, so a name cannot hold one.")

@@ -73,7 +73,7 @@ class Study:
 
     @classmethod
     def load(cls, source: "Study | str | PathLike") -> "Study":
-        """A built-in study by its name, a study file, or the study that a folder of results holds."""
+        """A built-in study by its name, a study file, or the study in a folder of results."""
         if isinstance(source, Study):
             return source
         if source not in built_in() and Path(source).is_dir():
@@ -176,7 +176,7 @@ def _anchor(value: Any, folder: Path, key: str = "") -> Any:
 
 
 def _inherit(defaults: Mapping[str, Any], scenarios: list[dict]) -> dict[str, dict]:
-    """Each scenario's whole table, by its place: over the defaults, or the scenario it is `like`."""
+    """Each scenario's whole table, by place: over the defaults, or the scenario it is `like`."""
     whole: dict[str, dict] = {}
     tables = {}
     for number, table in enumerate(scenarios, 1):
@@ -193,7 +193,10 @@ def _inherit(defaults: Mapping[str, Any], scenarios: list[dict]) -> dict[str, di
 
 def _check_size(scenarios: dict[str, dict], methods: list) -> None:
     counts = [0, 0]
-    by_place = scenarios, {f"method {j}": as_table(entry) for j, entry in enumerate(methods, 1)}
+    by_place: list[Mapping] = [
+        scenarios,
+        {f"method {j}": as_table(entry) for j, entry in enumerate(methods, 1)},
+    ]
     for kind, tables in enumerate(by_place):
         for where, table in tables.items():
             with place(where):
@@ -201,8 +204,8 @@ def _check_size(scenarios: dict[str, dict], methods: list) -> None:
     memory = counts[0] * counts[1] * (_BYTES_PER_CELL + counts[1] * _BYTES_PER_PAIR)
     require(
         counts[0] <= MAX_SCENARIOS and counts[1] <= MAX_METHODS and memory <= 4e9,
-        f"The grids make {counts[0]:,} scenarios and {counts[1]:,} methods, whose tables would need "
-        f"about {memory / 1e9:,.1f} GB of memory. The limits are {MAX_SCENARIOS:,} scenarios, "
+        f"The grids make {counts[0]:,} scenarios and {counts[1]:,} methods, whose tables would "
+        f"need about {memory / 1e9:,.1f} GB of memory. The limits are {MAX_SCENARIOS:,} scenarios, "
         f"{MAX_METHODS} methods and 4 GB. Split the study.",
     )
 

@@ -46,7 +46,7 @@ def fingerprint(value: Any) -> str:
 
 
 def _code(owner: Any) -> str:
-    """A hash of a user's function or class, and of the plain numbers and text that it closes over."""
+    """A hash of a user's function or class, and of the numbers and text that it closes over."""
     parts: list[Any] = []
     try:
         parts.append(inspect.getsource(owner))

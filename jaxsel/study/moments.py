@@ -75,7 +75,7 @@ class Moments:
 
 
 class Differences:
-    """The paired difference between every two methods, over the replicates where both have values."""
+    """The paired difference between every two methods, in the replicates where both have values."""
 
     def __init__(self) -> None:
         self._sums = np.zeros(())

@@ -113,7 +113,7 @@ def run(
         if store is not None:
             for name, table in tables.items():
                 write_atomically(store.folder / f"{name}.csv", to_csv(table))
-    return StudyResult(**tables, manifest=manifest, folder=store and store.folder)
+    return StudyResult(**tables, manifest=manifest, folder=None if store is None else store.folder)
 
 
 def _outline(scenario: Scenario, variants: list[Variant]) -> Outline:

@@ -115,7 +115,9 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
     with place("sample"):
         design = _design(keys.sample, covariates, outcome)
     with place("targets"):
-        targets = parse(schema.TargetKeys, keys.targets).model_dump(exclude_none=True)
+        targets: dict[str, float] = parse(schema.TargetKeys, keys.targets).model_dump(
+            exclude_none=True
+        )
         for name in targets:
             require(isinstance(outcome, _TARGETS[name]), f"This outcome has no {name!r}.")
     with place("terms"):
@@ -148,7 +150,7 @@ def _outcome(table: dict[str, Any]) -> tuple[Any, float, str | None]:
         rest = {key: value for key, value in table.items() if key != "distribution"}
         return jax.tree_util.Partial(custom), parse(schema.BernoulliKeys, rest).intercept, None
     (kind, make, family), rest = parse_kind(table, "distribution", _OUTCOMES, "bernoulli")
-    options = dict(parse(kind, rest))
+    options: dict[str, Any] = dict(parse(kind, rest))
     low, high = options.get("follow_up") or (0, 0)
     require(low <= high, "follow_up: the shortest time comes first.")
     intercept = options.pop("intercept")
@@ -157,7 +159,7 @@ def _outcome(table: dict[str, Any]) -> tuple[Any, float, str | None]:
 
 def _design(table: dict[str, Any], covariates: Covariates, outcome: Any) -> Design:
     (kind, make), rest = parse_kind(table, "design", _DESIGNS, "cohort")
-    options = dict(parse(kind, rest))
+    options: dict[str, Any] = dict(parse(kind, rest))
     if "match" in options:
         for name in options["match"]:
             require(name in covariates.names, unknown("covariate", name, covariates.names))
@@ -184,7 +186,7 @@ def _layout(keys: schema.ScenarioKeys, covariates: Covariates, relations: dict) 
 def _model(keys: schema.AnalysisKeys, default: str | None, outcome: Any, design: Design) -> Model:
     matched = isinstance(design, simulate.Matched)
     options = dict(keys)
-    family = options.pop("family") or ("conditional_logistic" if matched else default)
+    family: Any = options.pop("family") or ("conditional_logistic" if matched else default)
     require(family is not None, "This outcome has no built-in family: give `family`.")
     model = make_model(family, **options)
     name = model.family.name

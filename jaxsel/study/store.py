@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -127,7 +127,7 @@ class Store:
                     != method["fingerprint"]
                 ):
                     raise self._refusal(f"another definition of the method {label!r}")
-        return Manifest(**vars(run) | {"versions": versions, "stored": stored})
+        return replace(run, versions=versions, stored=stored)
 
     def _refusal(self, holding: str) -> StudyError:
         return StudyError(

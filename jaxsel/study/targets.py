@@ -65,7 +65,7 @@ def _solve(root: Array, population: Population, targets: dict[str, Array]) -> tu
     risk = lax.map(risks, jnp.arange(_BLOCKS)).ravel()
     risk = jnp.sort(risk) if "auc" in targets else risk
     centre, spread = risk.mean(), risk.std()
-    outcome, ends = population.outcome, None
+    outcome, ends = population.outcome, jnp.full(len(risk), jnp.inf)
     if isinstance(outcome, Weibull):
         ends = outcome.end_of_follow_up(replicate_key(root, 2 * _BLOCKS), len(risk))
 

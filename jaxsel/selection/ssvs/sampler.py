@@ -30,11 +30,11 @@ _STIFFEN = 1.6
 
 
 class Draws(NamedTuple):
-    """Every `stride`-th draw of each chain, in the first `count` rows."""
+    """Every `stride`-th draw of each chain, in the first `rows` rows."""
 
     coef: Array  # (capacity, chains, k), in the data's units
     gamma: Array  # (capacity, chains, T)
-    count: Array
+    rows: Array
     stride: Array
 
 
@@ -206,7 +206,7 @@ def _store(draws: Draws, index: Array, kept: Array, coef: Array, gamma: Array) -
     return Draws(
         draws.coef.at[rows].set(coef, mode="drop"),
         draws.gamma.at[rows].set(gamma, mode="drop"),
-        draws.count + kept.sum(dtype=jnp.int32),
+        draws.rows + kept.sum(dtype=jnp.int32),
         draws.stride,
     )
 
@@ -214,4 +214,4 @@ def _store(draws: Draws, index: Array, kept: Array, coef: Array, gamma: Array) -
 def _thin(draws: Draws) -> Draws:
     """Make room by keeping every second draw."""
     coef, gamma = (jnp.concatenate([rows[::2]] * 2) for rows in draws[:2])
-    return Draws(coef, gamma, (draws.count + 1) // 2, draws.stride * 2)
+    return Draws(coef, gamma, (draws.rows + 1) // 2, draws.stride * 2)
