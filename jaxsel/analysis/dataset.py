@@ -24,6 +24,7 @@ Source: TypeAlias = Table | pd.DataFrame | str | PathLike
 
 INTERCEPT = "(Intercept)"
 _EVENTS_PER_COLUMN = 10
+_SMALL_WORK = 2_000_000  # rows times squared columns, up to which a search takes milliseconds
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Dataset:
     def batch(self) -> Data:
         """The data as a batch of one."""
         return jax.tree.map(lambda values: values[None], self.data)
+
+    def hardware_for_one(self) -> Hardware:
+        """For a few fits to the data themselves: one device, and no room for more replicates."""
+        small = self.data.x.size * len(self.columns) <= _SMALL_WORK
+        return Hardware(self.hardware.devices[:1], self.hardware.workers, 1, small)
 
     def specialised(self) -> Model:
         """The model with what the data say about ties and matched sets."""

@@ -1,6 +1,6 @@
 """Fit or select in one data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -137,11 +137,13 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
         return _fixed(dataset, method, level)
 
     def search() -> BatchResult:
-        return select_each(dataset.batch(), layout, model, method, dataset.hardware, seed, True)
+        hardware = dataset.hardware_for_one()
+        hardware = replace(hardware, hasty=hardware.hasty and not method.random)
+        return select_each(dataset.batch(), layout, model, method, hardware, seed, True)
 
     def fit_full() -> Description | None:
         possible = len(dataset.columns) < dataset.n_used
-        return describe(dataset, [Full().offered(layout)], level)[0] if possible else None
+        return describe(dataset, Full().offered(layout), level) if possible else None
 
     found, full = in_order(lambda task: task(), [search, fit_full], dataset.hardware.workers)
     assert isinstance(found, BatchResult)
@@ -159,7 +161,7 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
         table = table[_shown(dataset, method.offered(layout))]
         result["posterior"] = Posterior.of(found, method)
     else:
-        (final,) = describe(dataset, [found.summary.get("fitted", found.selected_terms)[0]], level)
+        final = describe(dataset, found.summary.get("fitted", found.selected_terms)[0], level)
         table = coefficient_table(dataset, final, level)
         table.loc[np.isnan(coef)] = np.nan
         table = table[_shown(dataset, selected) | np.isnan(coef)]
@@ -209,7 +211,7 @@ _TOO_NARROW = (
 
 def _fixed(dataset: Dataset, method: Full, level: float) -> Result:
     offered = method.offered(dataset.layout)
-    (fitted,) = describe(dataset, [offered], level)
+    fitted = describe(dataset, offered, level)
     status = Status(fitted.estimates.status)
     steps = steps_table(None, dataset.layout, dataset.model.offset)
     separating = fitted.estimates.separating[dataset.model.offset :]

@@ -1,7 +1,6 @@
 """Tables of coefficients: from a fitted model, or from posterior draws."""
 
 import math
-from collections.abc import Sequence
 from statistics import NormalDist
 
 import jax
@@ -22,25 +21,27 @@ def ratio_name(dataset: Dataset) -> str | None:
     return _RATIOS.get(dataset.model.family.name)
 
 
-def describe(dataset: Dataset, masks: Sequence[np.ndarray], level: float) -> list[Description]:
-    """Fit the model of each (T,) mask."""
+def describe(dataset: Dataset, included: np.ndarray, level: float) -> Description:
+    """Fit the model of a (T,) mask."""
     z = np.float64(NormalDist().inv_cdf((1 + level) / 2))
     stacked = map_replicates(
         Describe(dataset.specialised()),
         (dataset.layout.arrays, dataset.data, z),
-        lambda piece: np.array(masks)[piece.start : piece.stop],
-        len(masks),
+        lambda _: included[None],
+        1,
         footprint(*dataset.data.x.shape),
-        dataset.hardware,
+        dataset.hardware_for_one(),
     )
-    return [jax.tree.map(lambda values, j=j: values[j], stacked) for j in range(len(masks))]
+    return jax.tree.map(lambda values: values[0], stacked)
 
 
 def apparent_performance(dataset: Dataset, coef: pd.Series) -> dict[str, float]:
     """How well coefficients, by column, predict the data that they came from."""
     values = coef.reindex(dataset.columns, fill_value=0.0).to_numpy()[None]
     job, need = Predict(dataset.specialised()), footprint(*dataset.data.x.shape)
-    measures = map_replicates(job, dataset.data, lambda _: values, 1, need, dataset.hardware)
+    measures = map_replicates(
+        job, dataset.data, lambda _: values, 1, need, dataset.hardware_for_one()
+    )
     return {name: float(value[0]) for name, value in measures.items()}
 
 

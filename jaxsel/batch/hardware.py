@@ -51,11 +51,15 @@ class Hardware:
 
     A CPU works through a chunk in small tiles that fit its cache. An accelerator takes the whole
     chunk as one tile. Several devices share each chunk.
+
+    `hasty` halves the time to compile for a CPU and slows the program fivefold, which suits one
+    small data set.
     """
 
     devices: tuple[Any, ...]
     workers: int
     chunk_size: int | None = None
+    hasty: bool = False
 
     @classmethod
     def find(

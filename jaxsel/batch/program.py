@@ -21,17 +21,22 @@ Job = Callable[[Any, Any], Any]
 
 # Each is worth about a quarter of a fit's time. XLA otherwise leaves half of an AVX-512 register
 # unused, and splits every long sum into windows that it does not vectorise.
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
+if jax.__version_info__ < (0, 11):  # the older code generator, while it lasts, takes half as long
+    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
+_HASTY = {"xla_backend_optimization_level": 0}
 
 
 class Program:
     """Call it with the shared inputs and at most `chunk` replicates, from any thread."""
 
-    def __init__(self, job: Job, signature: Any, devices: tuple, tile: int, chunk: int) -> None:
-        self.chunk = chunk
+    def __init__(
+        self, job: Job, signature: Any, devices: tuple, tile: int, chunk: int, hasty: bool
+    ) -> None:
+        self.chunk, self._hasty = chunk, hasty
         self._job, self._signature, self._devices, self._tile = job, signature, devices, tile
         self._lock = threading.Lock()
         self._compiled: Any = None
@@ -42,7 +47,7 @@ class Program:
         leaves, structure = jax.tree.flatten((shared, one))
         signature = structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         tile = tile if hardware.tiled else chunk // len(hardware.devices)
-        return _cached(job, signature, hardware.devices, tile, chunk)
+        return _cached(job, signature, hardware.devices, tile, chunk, hardware.hasty)
 
     def compile(self) -> Any:
         """Compile now, unless that has been done."""
@@ -93,12 +98,12 @@ class Program:
         arguments = jax.ShapeDtypeStruct((), np.int32), shared, batch
         if len(self._devices) == 1:
             run = traced(run, arguments, self._devices[0].platform, self._identity())
-        options = _CPU_OPTIONS if self._devices[0].platform == "cpu" else None
+        options = _CPU_OPTIONS | (_HASTY if self._hasty else {})
         jitted = jax.jit(
             run,
             in_shardings=(everywhere, everywhere, split),
             out_shardings=split,
-            compiler_options=options,
+            compiler_options=options if self._devices[0].platform == "cpu" else None,
         )
         return jitted.lower(*arguments)
 

@@ -115,7 +115,7 @@ def maximise(objective: Objective, columns: Array, guess: Guess | None = None) -
         point = Point(coef, jnp.full(rows, jnp.inf), jnp.array(-jnp.inf), zeros)
         return _Newton(point, matrix, warm, jnp.int32(0), problem.status != Status.OK, none)
 
-    cold = begin(problem.null_coef(), no_matrix, jnp.array(False))
+    cold = begin(problem.null_coef() * columns, no_matrix, jnp.array(False))
 
     def iterate(state: _Newton) -> _Newton:
         point = _climb(objective, state.point, state.inverse_information)

@@ -1,0 +1,1 @@
+"""jaxsel beside its peers, on the same data and cores: ``python -m experiments.benchmark``."""

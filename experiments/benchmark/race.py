@@ -1,0 +1,146 @@
+"""Time the entrants of one cell. Each has its own process, and they take turns on the same cores.
+
+Taking turns exposes all to the same load from outside, and the best pass of each is reported.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from experiments.benchmark import data
+from experiments.benchmark.cells import Cell
+
+ROOT = Path(__file__).parents[2]
+_IN_PYTHON = ("jaxsel", "statsmodels", "numba", "imports")
+_CHAINS = 16
+_ENOUGH_SECONDS = 4
+_ABSENT = ("there is no package called", "ModuleNotFoundError")
+
+
+def start(line: list[Any], cores: int, devices: int = 1, **options: Any) -> subprocess.Popen:
+    """Start a process on the first `cores` cores."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS")}
+    environment |= {"OMP_NUM_THREADS": str(cores), "JAX_NUM_CPU_DEVICES": str(devices)}
+    return subprocess.Popen(
+        list(map(str, line)),
+        cwd=ROOT,
+        env=environment | options.pop("env", {}),
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+        **options,
+    )
+
+
+def peak_megabytes(process: subprocess.Popen) -> float:
+    """Wait for a process, and give its largest resident size or that of a child."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss / 1e3
+
+
+@dataclass
+class Timing:
+    """One entrant's result. An entrant that is not installed has no `passes`."""
+
+    name: str
+    passes: list[dict[str, Any]] = field(default_factory=list)
+    megabytes: float = np.nan
+    ess: float = np.nan
+
+    @property
+    def cold(self) -> float:
+        """Seconds of the first pass, with any compiling."""
+        return self.passes[0]["seconds"] if self.passes else np.nan
+
+    @property
+    def warm(self) -> float:
+        """Seconds for each replicate in the best pass."""
+        return min((one["seconds"] / one["count"] for one in self.passes), default=np.nan)
+
+    @property
+    def rate(self) -> float:
+        """Replicates in a second or, for a sampler, the smallest effective sample size."""
+        return (1 if np.isnan(self.ess) else self.ess) / self.warm
+
+
+def race(
+    cell: Cell,
+    device: str = "cpu",
+    cores: int = 1,
+    rounds: int = 7,
+    devices: int = 1,
+    arrays: dict[str, np.ndarray] | None = None,
+) -> list[Timing]:
+    """jaxsel first, then each peer."""
+    timings = [Timing(name) for name in ("jaxsel", *cell.peers)]
+    with tempfile.TemporaryDirectory() as name, tempfile.TemporaryFile("w+") as errors:
+        folder, running = Path(name), []
+        data.write(cell, folder) if arrays is None else data.save(cell, arrays, folder)
+
+        def one_pass(timing: Timing, process: subprocess.Popen) -> bool:
+            os.write(process.stdin.fileno(), b"\n")
+            if line := process.stdout.readline():
+                timing.passes.append(json.loads(line))
+                return True
+            errors.seek(0)
+            text = errors.read()
+            if not any(words in text for words in _ABSENT):
+                raise RuntimeError(f"{timing.name} failed in {cell.name}:\n{text}")
+            errors.truncate(0)
+            return False
+
+        for timing in timings:
+            line = [sys.executable, "-m", "experiments.benchmark.entrant"]
+            if timing.name not in _IN_PYTHON:
+                line = ["Rscript", Path(__file__).with_name("peers.R")]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
+            try:
+                process = start([*line, folder, timing.name, device], cores, devices, **pipes)
+            except FileNotFoundError:
+                continue
+            running.append((timing, process))
+            if one_pass(timing, process) and cell.method == "ssvs":
+                timing.ess = _smallest_ess(folder, cell, timing.name == "jaxsel")
+        for _ in range(rounds):
+            for timing, process in running:
+                spent = sum(one["seconds"] for one in timing.passes[1:])
+                compiles = timing.name in ("jaxsel", "numba")
+                if timing.passes and spent + (0 if compiles else timing.cold) < _ENOUGH_SECONDS:
+                    one_pass(timing, process)
+        for timing, process in running:
+            process.stdin.close()
+            timing.megabytes = peak_megabytes(process) if timing.passes else np.nan
+    return timings
+
+
+def _smallest_ess(folder: Path, cell: Cell, ours: bool) -> float:
+    """Over all coefficients and indicators that vary, by NumPyro's estimator for everyone."""
+    from numpyro.diagnostics import effective_sample_size
+
+    draws = np.fromfile(folder / "draws").reshape(_CHAINS if ours else 1, -1, 2 * cell.p)
+    ess = effective_sample_size(draws[..., draws.std(axis=(0, 1)) > 0])
+    return float(ess[ess > 0].min())
+
+
+def disagreement(cell: Cell, ours: Timing, peer: Timing) -> tuple[str, bool]:
+    """How far a peer's answers are from jaxsel's, and whether that is close enough."""
+    theirs = peer.passes[-1]["answer"]
+    if theirs is None:
+        return "", True
+    first, second = np.array(ours.passes[-1]["answer"]), np.array(theirs)
+    first, second = first[: len(second)], second[: len(first)]
+    if peer.name == "Rfast" and cell.method != "fit":  # its tests are likelihood-ratio tests
+        share = np.mean((first != 0) != (second != 0))
+        return f"{100 * share:.1f}% of choices", share < 0.05
+    gap = np.abs(first - second).max()
+    if cell.method == "ssvs":  # the spikes differ: a point mass, 1e-6, and 0.001 for JAGS to mix
+        return f"{gap:.2f} in inclusion", gap < 0.05 + 2 / np.sqrt(peer.ess)
+    return f"{gap:.0e} in coef", gap < 1e-4

@@ -1,0 +1,141 @@
+"""SSVS against exact posteriors."""
+
+import itertools
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from numpyro.infer import MCMC, NUTS
+from pytest import approx
+from scipy import special, stats
+from support import cases, data_file, part, reference, simulated
+
+import jaxsel
+from jaxsel import SSVS, Status, models
+from jaxsel.selection.ssvs.model import ssvs_model
+
+TOLERANCE = reference("ssvs")["tolerance"]
+
+
+@cases("ssvs")
+def test_reference_posteriors_over_ten_seeds(case):
+    frame, terms = pd.read_csv(data_file(case["data"], "ssvs")), case["terms"]
+    result = jaxsel.select_batch(
+        frame[terms],
+        np.tile(frame["y"], (10, 1)),
+        intercept=case["intercept"],
+        method=SSVS(**case["prior"]),
+    )
+    inclusion, mean, sd = (pd.Series(case[k])[terms].values for k in ("inclusion", "mean", "sd"))
+    assert (result.status == Status.OK).all()
+    assert np.abs(result.inclusion - inclusion).max() < TOLERANCE["inclusion_absolute"]
+    assert np.abs((result.coef - mean) / sd).max() < TOLERANCE["mean_in_posterior_sds"]
+    assert np.abs(result.se / sd - 1).max() < TOLERANCE["sd_relative"]
+    spread, stated = result.inclusion.var(axis=0, ddof=1), (result.inclusion_mcse**2).mean(axis=0)
+    assert 0.25 < spread.sum() / stated.sum() < 2.5
+
+
+def test_agrees_with_nuts(float64):
+    case = reference("ssvs")["cases"][0]
+    frame = pd.read_csv(data_file(case["data"], "ssvs"))
+    x, y, method = frame[case["terms"]].to_numpy(), frame["y"].to_numpy(), SSVS(**case["prior"])
+    layout, problem = models.Layout.of(5), models.prepare(models.Data(x, y), models.Model())
+    posterior = method.prior(layout).posterior(problem, layout.arrays)
+    mcmc = MCMC(NUTS(ssvs_model), num_warmup=500, num_samples=20_000, progress_bar=False)
+    mcmc.run(jax.random.key(0), posterior)
+    ours = jaxsel.select_batch(x, np.tile(y, (10, 1)), method=method)
+    assert_allclose(mcmc.get_samples()["inclusion"].mean(axis=0), ours.inclusion[0], atol=0.04)
+    assert_allclose(mcmc.get_samples()["beta"].mean(axis=0), ours.coef[0], atol=0.02)
+
+
+def averaged(models, log_weights):
+    return special.softmax(log_weights) @ np.array(models)
+
+
+@pytest.mark.parametrize("common_w", [False, True])
+def test_linear_matches_enumeration(common_w):
+    """With the default priors, a factor, a forced term and heredity."""
+    rng, n = np.random.default_rng(3), 60
+    a, b, level, forced = *rng.normal(size=(2, n)), rng.integers(3, size=n), rng.normal(size=n)
+    x = np.column_stack([100 * a + 500, b, a * b, level == 1, level == 2, forced])
+    y = 40 + 7 * (0.4 * a + 0.3 * b + 0.45 * a * b + 0.9 * (level == 2) + rng.normal(size=n))
+    z, target = stats.zscore(x, ddof=1), stats.zscore(y, ddof=1)
+    variances = np.exp(np.linspace(-3, 2, 400))
+    allowed = [g for g in itertools.product([0, 1], repeat=4) if g[2] <= g[0] * g[1]]
+    log_weights = []
+    for gamma in allowed:
+        prior = np.where([*gamma, gamma[3], 1], 1.0, 0.01 / n)
+        values, vectors = np.linalg.eigh(100 + (z * prior) @ z.T)
+        density = stats.norm.logpdf(target @ vectors, scale=np.sqrt(values + variances[:, None]))
+        error = stats.invgamma.logpdf(variances, 0.01, scale=0.01) + np.log(variances)
+        free, size = 3 + gamma[0] * gamma[1], sum(gamma)
+        odds = size * np.log(0.3) + (free - size) * np.log(0.7)
+        odds = special.betaln(2 + size, 3 + free - size) if common_w else odds
+        log_weights.append(special.logsumexp(density.sum(axis=1) + error) + odds)
+    expected = averaged(allowed, log_weights)
+    assert ((expected > 0.1) & (expected < 0.9)).sum() >= 2
+    result = jaxsel.select_batch(
+        x,
+        y,
+        family="linear",
+        names=["a", "b", "a:b", "f1", "f2", "forced"],
+        terms={"factor": ["f1", "f2"]},
+        forced=["forced"],
+        method=SSVS(heredity=True, mcse=0.004, **{"w_beta": (2, 3)} if common_w else {"w": 0.3}),
+    )
+    assert_allclose(result.inclusion[0], [*expected, 1], atol=0.015)
+
+
+@pytest.mark.parametrize("family", ["cox", "conditional_logistic"])
+def test_partial_likelihoods_match_numerical_integration(family):
+    one = part(simulated(family, seed=2, rows=48, effects=(0.45, -0.35)), 0)
+    cases, x = np.flatnonzero(one["y"]), one["X"]
+    if family == "cox":
+        at_risk = one["time"] >= one["time"][cases, None]
+    else:
+        at_risk = one["strata"] == one["strata"][cases, None]
+    nodes, weights = special.roots_hermitenorm(120)
+    grid = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2)
+    models, log_weights = list(itertools.product([0, 1], repeat=2)), []
+    for gamma in models:
+        predictor = (grid * np.sqrt(np.where(gamma, 0.25, 0.001))) @ x.T
+        value = (predictor[:, cases] - np.log(np.exp(predictor) @ at_risk.T)).sum(axis=1)
+        log_weights.append(special.logsumexp(value, b=np.outer(weights, weights).ravel()))
+    method = SSVS(spike_variance=0.001, slab_variance=0.25, standardize=False, mcse=0.004)
+    result = jaxsel.select_batch(**one, ties="breslow", method=method)
+    assert_allclose(result.inclusion[0], averaged(models, log_weights), atol=0.015)
+
+
+def test_units_do_not_matter_and_results_are_whole():
+    one = part(simulated("logistic", seed=8, rows=200), 0)
+    frame = pd.DataFrame(one["X"], columns=list("abcde")).assign(y=one["y"])
+    plain = jaxsel.select(frame, outcome="y", method=SSVS(w=0.25))
+    other = frame.assign(b=1e6 * frame["b"] + 3e7, c=frame["c"] / 1e5)
+    scaled = jaxsel.select(other, outcome="y", method=SSVS(w=0.25))
+    assert_allclose(scaled.inclusion, plain.inclusion, atol=1e-3)
+    assert scaled.table["coef"]["b"] * 1e6 == approx(plain.table["coef"]["b"], abs=1e-3)
+
+    terms, beta = plain.posterior.terms, plain.draws["beta"]
+    share = terms["inclusion"]["d"]
+    assert terms["bayes_factor"]["d"] == approx(3 * share / (1 - share))
+    assert plain.selected == list(terms.index[terms["inclusion"] >= 0.5])
+    assert_allclose(plain.table["upper"].iloc[1:], np.quantile(beta, 0.975, axis=(0, 1)))
+    arviz = pytest.importorskip("arviz")
+    ess = arviz.ess(plain.to_arviz(), method="mean")["beta"].to_numpy()
+    assert_allclose(np.log(plain.posterior.columns["ess"] / ess), 0, atol=0.8)
+
+    short = jaxsel.select(frame, outcome="y", method=SSVS(max_draws=64, mcse=0.001))
+    assert "poor_mixing" in [notice.kind for notice in short.notices]
+
+
+@pytest.mark.parametrize("rows", [200, 100_000])
+def test_six_standard_errors_are_selected_at_any_size(rows):
+    rng = np.random.default_rng(0)
+    x, noise = stats.zscore(rng.normal(size=(rows, 3))), rng.normal(size=rows)
+    noise -= x @ np.linalg.lstsq(x, noise)[0]
+    y = 6 / np.sqrt(rows) * x[:, 0] + noise
+    inclusion = jaxsel.select_batch(x, y, family="linear", method=SSVS()).inclusion[0]
+    assert inclusion[0] > 0.99
+    assert (inclusion[1:] < 0.15).all()
