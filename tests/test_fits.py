@@ -1,5 +1,6 @@
 """Fits against statsmodels, R and direct maximisation."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,10 +136,40 @@ def test_forward_selection_by_information_criteria(criterion):
         assert list(np.flatnonzero(result.selected[r])) == sorted(best)
 
 
-def test_tails(float64):
+@pytest.mark.parametrize("df", [1, 2, 5, 30, 400])
+def test_f_tails(float64, df):
+    statistic = np.array([0, 1e-6, 0.3, 1.0, 1.3, 4.0, 30.0, 900.0])[:, None]
+    residual = np.array([1, 2, 3.5, 10, 40, 1000, 1e6])
+    expected = stats.f.logsf(statistic, df, residual)
+    found = jax.jit(f_log_p, static_argnums=3)(statistic, df, residual, df)
+    assert_allclose(found[expected > -600], expected[expected > -600], rtol=1e-8, atol=1e-8)
+    assert (np.diff(found[2:], axis=0) <= 1e-8).all()
+
+
+def test_chi_squared_tails(float64):
     statistic, df = np.array([0.0, 0.3, 4.0, 30.0, 900.0])[:, None], np.arange(1, 8)
-    assert_allclose(
-        chi_squared_log_p(statistic, df, 7), stats.chi2.logsf(statistic, df), 1e-9, 1e-14
-    )
-    assert_allclose(f_log_p(statistic, df, 40.0), stats.f.logsf(statistic, df, 40), 1e-9, 1e-14)
-    assert (np.diff(f_log_p(np.array([1e4, 2e4, 3e4]), 1, 1e6)) < 0).all()
+    found = jax.jit(chi_squared_log_p, static_argnums=2)(statistic, df, 7)
+    assert_allclose(found, stats.chi2.logsf(statistic, df), 1e-9, 1e-14)
+
+
+def test_many_columns_with_an_aliased_one():
+    one = part(simulated("logistic", seed=9, rows=1500, effects=[0.5, -0.5] + [0] * 73), 0)
+    one["X"][:, 62] = one["X"][:, 3] - one["X"][:, 40]
+    kept, result = np.arange(75) != 62, jaxsel.fit_batch(**one)
+    expected = peer("logistic", one["X"][:, kept], one["y"])
+    assert np.isnan(result.coef[0, 62])
+    assert_allclose(result.coef[0, kept], expected.params[1:], rtol=1e-6)
+    assert_allclose(result.se[0, kept], expected.bse[1:], rtol=1e-6)
+
+
+def test_a_nearly_exact_linear_fit_keeps_its_digits():
+    one = part(simulated("linear", seed=9), 0)
+    one["y"] = 1e3 + one["X"] @ np.arange(1.0, 6) + 1e-7 * one["y"] ** 2
+    assert_allclose(jaxsel.fit_batch(**one).se[0], peer(**one).bse[1:], rtol=1e-6)
+
+
+@pytest.mark.parametrize("gap", [0.0, 1e-15], ids=["packed", "too close to pack"])
+def test_many_rows_are_sorted_exactly(gap):
+    one = part(simulated("cox", seed=9, rows=600), 0)
+    one["time"] *= 1 + gap * (np.arange(600) % 5)
+    assert_allclose(jaxsel.fit_batch(**one).coef[0], peer(**one).params, rtol=1e-6)

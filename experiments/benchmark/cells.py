@@ -78,7 +78,7 @@ CELLS = [
     Cell("logistic", "ssvs", 1000, 12, 8, targets={_BOOM: 300, "JAGS": 300}),
     Cell("logistic", "ssvs", 200, 50, 1, w=0.2, draws=65_536, targets={_BOOM: 5}),
     Cell("logistic", "ssvs", 1000, 100, 1, w=0.2, draws=32_768, targets={_BOOM: 5}),
-    Cell("logistic", "ssvs", 2000, 500, 1, w=0.01, targets={_BOOM: 5}),
+    Cell("logistic", "ssvs", 2000, 500, 1, w=0.01, draws=4096, peer_draws=150, targets={_BOOM: 5}),
     Cell("logistic", "fit", 250, 10, interface="frame"),
     Cell("cox", "abe", 250, 10, interface="frame"),
     Cell("cox", "abe", 250, 10, 1000, interface="frame"),

@@ -81,11 +81,12 @@ keep <- function(beta, gamma) {
   writeBin(as.double(t(cbind(beta, gamma))), file.path(folder, "draws"))
   colMeans(gamma)
 }
-burn <- 100
+burn <- cell$peer_draws %/% 30 + 10
 boom <- function(d) {
   weights <- list(DA = c(1, 0, 0), mixed = c(1, 1, 1) / 3, TIM = c(0.5, 0, 0.5))[[sub(".* ", "", name)]]
   prior <- BoomSpikeSlab::SpikeSlabGlmPriorDirect(
     numeric(p + 1), diag(c(0.01, rep(1, p))), prior.inclusion.probabilities = c(1, rep(cell$w, p)))
+  class(prior) <- c("LogitPrior", "SpikeSlabGlmPrior", class(prior))
   beta <- BoomSpikeSlab::logit.spike(d$y ~ d$x, burn + cell$peer_draws, prior = prior, ping = 0, seed = 1,
     sampler.weights = setNames(weights, c("DA", "RWM", "TIM")))$beta[-seq_len(burn), -1]
   keep(beta, beta != 0)

@@ -120,7 +120,7 @@ def select_each(
         (selector, layout.arrays, stream(seed)),
         lambda piece: (take_replicates(batch, piece), np.array(piece, np.uint32)),
         replicates,
-        footprint(rows, columns, model, selector, history),
+        footprint(rows, columns, selector, history),
         hardware,
     )
     return BatchResult.of(stacked, layout, model)

@@ -36,23 +36,16 @@ class Select:
         return result if self.history else result._replace(history=None)
 
 
-def footprint(
-    rows: int,
-    columns: int,
-    model: Model | None = None,
-    selector: Any = None,
-    history: bool = False,
-) -> Footprint:
+def footprint(rows: int, columns: int, selector: Any = None, history: bool = False) -> Footprint:
     """Estimate one replicate's memory, and choose its tile."""
     stored = 8 * (rows + 8) * (columns + 4)
     if history:
         draws = 16 * getattr(selector, "capacity", 0)
         stored += (columns + 1) * max(9 * draws, 150 * columns)
     working = 8 * (_DESIGN_COPIES * rows * (columns + 16) + _TABLEAU_COPIES * columns**2)
+    # Never tile a job that calls LAPACK: a batched call blocks a thread of XLA's pool while it
+    # waits for the others, so one such call on each core never ends.
     side_by_side = isinstance(selector, FixedModel) and rows * columns <= _SMALL
-    # A batched LAPACK call blocks a thread of XLA's pool while it waits for the others, so one
-    # such call on each core never ends. Least squares makes one, and so runs singly.
-    side_by_side &= not (model and model.family.least_squares)
     return Footprint(stored, working, _TILE if side_by_side else 1)
 
 

@@ -19,11 +19,12 @@ from jaxsel.pytrees import blank, put
 #: ``job(shared, one)``: pure and hashable. Equal jobs on equal shapes share a compiled program.
 Job = Callable[[Any, Any], Any]
 
-# Each is worth about a quarter of a fit's time. XLA otherwise leaves half of an AVX-512 register
-# unused, and splits every long sum into windows that it does not vectorise.
+# Without these, XLA leaves half of an AVX-512 register unused, splits every long sum into windows
+# that it does not vectorise, and hands short sums to a library that is slow to start.
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 if jax.__version_info__ < (0, 11):  # the older code generator, while it lasts, takes half as long
     _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False

@@ -54,7 +54,7 @@ def estimates(
         rss, residual_df = -2 * fit.value, problem.size - fit.columns.sum()
         log_likelihood = -problem.size / 2 * (jnp.log(2 * jnp.pi * rss / problem.size) + 1)
         dispersion = rss / residual_df
-        exact = (residual_df <= 0) | (rss <= _EXACT * jnp.sum(problem.outcome.y**2))
+        exact = (residual_df <= 0) | (rss <= _EXACT * jnp.sum(problem.data.y**2))
         status = jnp.maximum(status, jnp.where(exact, Status.PERFECT_FIT, Status.OK))
     aliased = asked & ~fit.columns
     status = jnp.maximum(status, jnp.where(aliased.any(), Status.ALIASED, Status.OK))

@@ -72,7 +72,7 @@ def term_tests(
         }
         statistic = jnp.where(inside, forms[remove], forms[enter])
         tails = {
-            test: f_log_p(statistic, df, larger_df)
+            test: f_log_p(statistic, df, larger_df, max_df)
             if test == "f"
             else chi_squared_log_p(statistic, df, max_df)
             for test in dict.fromkeys((enter, remove))

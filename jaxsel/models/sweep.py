@@ -21,6 +21,7 @@ from jaxsel.pytrees import Values
 
 #: A column is aliased when the earlier ones leave less than this share of its sum of squares.
 ALIASED = 1e-10
+_LARGE, _PANEL = 64, 16
 
 
 def border(matrix: Array, vector: Array) -> Array:
@@ -61,11 +62,14 @@ def sweep(tableau: Array, columns: Array, least: Values, floor: Array | None = N
     a huge variance instead of a meaningless one.
     """
     least = jnp.where(columns, least, jnp.inf)
+    floor = jnp.full(len(columns), -jnp.inf) if floor is None else floor
+    if len(columns) > _LARGE:
+        return _sweep_panels(tableau, least, floor)
 
     def step(at: Values, state: Swept) -> Swept:
         row = pick(state.tableau, at)
         found = pick(row, at)
-        divisor = found if floor is None else jnp.maximum(found, pick(floor, at))
+        divisor = jnp.maximum(found, pick(floor, at))
         return Swept(
             pivot(state.tableau, row, at, divisor, 1.0, found > pick(least, at)),
             jnp.where(jnp.arange(len(columns)) == at, found, state.pivots),
@@ -73,6 +77,36 @@ def sweep(tableau: Array, columns: Array, least: Values, floor: Array | None = N
 
     start = Swept(tableau, jnp.zeros(len(columns)))
     return step(0, start) if len(columns) == 1 else lax.fori_loop(0, len(columns), step, start)
+
+
+def _sweep_panels(tableau: Array, least: Array, floor: Array) -> Swept:
+    """Sweep a few columns of their own rows, then update all other rows by one matrix product."""
+    size, slots = len(least), jnp.arange(_PANEL)
+
+    def panel(number: Array, state: Swept) -> Swept:
+        first = jnp.minimum(number * _PANEL, size - _PANEL)  # the last overlaps the one before
+        own = first + slots
+        limits = jnp.where(own < number * _PANEL, jnp.inf, least[own])
+        rows = lax.dynamic_slice_in_dim(state.tableau, first, _PANEL)
+
+        def step(rows: Array, slot: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+            row, here = pick(rows, slot), jnp.arange(len(tableau)) == first + slot
+            found = pick(row, first + slot)
+            go, edge = found > pick(limits, slot), jnp.where(here, -1.0, row)
+            scaled = jnp.where(go, edge / jnp.maximum(found, pick(floor, first + slot)), 0.0)
+            kept = jnp.where(go & ((slots == slot)[:, None] | here), 0.0, rows)
+            mine = lax.dynamic_slice_in_dim(edge, first, _PANEL)
+            return kept - mine[:, None] * scaled, (edge, scaled, found)
+
+        rows, (edges, scaled, found) = lax.scan(step, rows, slots)
+        whole = lax.dynamic_update_slice_in_dim(state.tableau - edges.T @ scaled, rows, first, 0)
+        found = jnp.where(own < number * _PANEL, state.pivots[own], found)
+        return Swept(
+            lax.dynamic_update_slice_in_dim(whole, rows.T, first, 1),
+            lax.dynamic_update_slice_in_dim(state.pivots, found, first, 0),
+        )
+
+    return lax.fori_loop(0, -(-size // _PANEL), panel, Swept(tableau, jnp.zeros(size)))
 
 
 def inverse(tableau: Array, columns: Array) -> Array:

@@ -3,10 +3,11 @@
 import math
 
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from jax.scipy import special
 
-_TINY = 1e-290
+_REACH = 36.0  # exp(-36) is the last digit of a double
 
 
 def chi_squared_log_p(statistic: Array, df: Array, max_df: int) -> Array:
@@ -22,12 +23,23 @@ def chi_squared_log_p(statistic: Array, df: Array, max_df: int) -> Array:
     return jnp.minimum(jnp.where(df % 2 == 1, jnp.logaddexp(log_p, total), total), 0.0)
 
 
-def f_log_p(statistic: Array, df: Array, residual_df: Array) -> Array:
-    """The log upper tail of the F distribution."""
-    a, b = jnp.maximum(residual_df, 1.0) / 2, jnp.maximum(df, 1) / 2
-    x = a / (a + b * jnp.maximum(jnp.nan_to_num(statistic), 0.0))
-    p = special.betainc(a, b, x)
-    # Past underflow, the first convergent of the continued fraction is accurate enough to rank.
-    far = a * jnp.log(x) + b * jnp.log1p(-x) - jnp.log(a - a * x * (a + b) / (a + 1))
-    far += special.gammaln(a + b) - special.gammaln(a) - special.gammaln(b)
-    return jnp.where(p > _TINY, jnp.log(p), far)
+def f_log_p(statistic: Array, df: Array, residual_df: Array, max_df: int) -> Array:
+    """The log upper tail of F, by a Gauss-Legendre rule: a continued fraction needs a slow loop.
+
+    With t = exp(-s**2 / a), the incomplete beta integral becomes that of a smooth bell in s.
+    """
+    a, b = jnp.maximum(residual_df, 1.0)[..., None] / 2, jnp.maximum(df, 1)[..., None] / 2
+    least = a * jnp.log1p(b * jnp.maximum(jnp.nan_to_num(statistic), 0.0)[..., None] / a)
+    nodes, weights = np.polynomial.legendre.leggauss(26 + 6 * math.isqrt(max_df))
+    start, room = jnp.sqrt(least), _REACH + 3 * (b - 0.5)
+    half = room / (jnp.sqrt(least + room) + start) / 2
+    past = half * (nodes + 1)
+    rest, fall = -jnp.expm1(-((start + past) ** 2) / a), past * (2 * start + past)
+    if max_df == 1:
+        total = jnp.log((weights * (start + past) * jnp.exp(-fall) * lax.rsqrt(rest)).sum(axis=-1))
+    else:
+        terms = (b - 1) * jnp.log(rest) - fall
+        total = special.logsumexp(terms, axis=-1, b=weights * (start + past))
+    scale = special.gammaln(a + b) - special.gammaln(a + 1) - special.gammaln(b)
+    log_p = total + (scale + jnp.log(2 * half) - least)[..., 0]
+    return jnp.where(statistic == jnp.inf, -jnp.inf, jnp.minimum(log_p, 0.0))

@@ -61,7 +61,7 @@ class Engine:
     def __init__(self, scenario: Scenario, seed: int, hardware: Hardware, replicates: int) -> None:
         self.scenario, self.seed, self.hardware = scenario, seed, hardware
         self._shape = scenario.design.size, len(scenario.layout.columns)
-        need = footprint(*self._shape, None, FixedModel(None))  # the widest tile
+        need = footprint(*self._shape, FixedModel(None))  # the widest tile
         people = getattr(scenario.design, "population", None) or 0
         need = replace(need, working=need.working + footprint(people, self._shape[1]).working)
         self.chunk = hardware.chunk(need, replicates)
@@ -77,7 +77,7 @@ class Engine:
         selector = variant.method.repeated().selector(scenario.layout, scenario.model)
         shared = selector, scenario.layout.arrays, stream(self.seed, scenario.name, *variant.label)
         one = self.simulator.output()[0], _NUMBER
-        tile = footprint(*self._shape, scenario.model, selector).tile
+        tile = footprint(*self._shape, selector).tile
         return self._program(Select(scenario.model), shared, one, tile), shared
 
     def draw(self, piece: range, purpose: str = "data") -> Data:

@@ -202,12 +202,12 @@ def _check_size(scenarios: dict[str, dict], methods: list) -> None:
             with place(where):
                 counts[kind] += grids.size(table)
     memory = counts[0] * counts[1] * (_BYTES_PER_CELL + counts[1] * _BYTES_PER_PAIR)
-    require(
-        counts[0] <= MAX_SCENARIOS and counts[1] <= MAX_METHODS and memory <= 4e9,
-        f"The grids make {counts[0]:,} scenarios and {counts[1]:,} methods, whose tables would "
-        f"need about {memory / 1e9:,.1f} GB of memory. The limits are {MAX_SCENARIOS:,} scenarios, "
-        f"{MAX_METHODS} methods and 4 GB. Split the study.",
-    )
+    if counts[0] > MAX_SCENARIOS or counts[1] > MAX_METHODS or memory > 4e9:
+        raise StudyError(
+            f"The grids make {counts[0]:,} scenarios and {counts[1]:,} methods, whose tables would "
+            f"need about {memory / 1e9:,.1f} GB of memory. The limits are {MAX_SCENARIOS:,} scenarios, "
+            f"{MAX_METHODS} methods and 4 GB. Split the study."
+        )
 
 
 def _refuse_repeats(kind: str, names: list[str]) -> None:

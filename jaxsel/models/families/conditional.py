@@ -56,7 +56,8 @@ class ConditionalLogistic(Family):
     def prepare(self, design: Array, data: Data) -> tuple[Array, MatchedSets]:
         used = jnp.ones(len(data.y), bool) if data.weights is None else data.weights > 0
         case = used & (data.y > 0)
-        order = sort_order([data.strata, used.astype(jnp.int8) + case])
+        kind = used.astype(jnp.uint64) + case
+        order = sort_order([(data.strata.astype(jnp.uint64) << 2 | kind) << 30])
         y, used = take(case, order).astype(float), take(used, order)
         weights = None if data.weights is None else take(data.weights, order)
         starts = group_starts([take(data.strata, order)])

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxsel.models.data import Data, weighted
 from jaxsel.models.families.base import Family, outer_sum
+from jaxsel.models.families.logs import sum_of_logs
 from jaxsel.models.families.ordering import (
     group_bounds,
     group_starts,
@@ -77,6 +78,8 @@ class Cox(Family):
 
     def log_likelihood(self, outcome: RiskSets, predictor: Array) -> Array:
         denominator = self._denominators(outcome, predictor)[1]
+        if outcome.weights is None:
+            return jnp.sum(outcome.events * predictor) - sum_of_logs(denominator)
         return jnp.sum(outcome.events * predictor - outcome.share * jnp.log(denominator))
 
     def evaluate(self, outcome: RiskSets, predictor: Array) -> tuple[Array, Array]:

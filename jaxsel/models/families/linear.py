@@ -8,12 +8,16 @@ from jax import Array
 
 from jaxsel.models.data import Data, mean, weighted
 from jaxsel.models.families.base import Family, outer_sum
+from jaxsel.models.sweep import ALIASED, border, sweep
 
 
-class Rotated(NamedTuple):
-    """The outcome after the rotation that makes the design triangular, and the original rows."""
+class Products(NamedTuple):
+    """Sums of products of the columns and of the residuals at `origin`, and the original rows."""
 
-    y: Array
+    matrix: Array  # (k, k)
+    origin: Array  # (k,) the full model's coefficients, nearly
+    score: Array  # (k,)
+    rss: Array
     rows: Array
     data: Data
 
@@ -22,33 +26,46 @@ class Rotated(NamedTuple):
 class Linear(Family):
     """Least squares. The log-likelihood is -RSS / 2; the error variance is estimated afterwards.
 
-    One QR factorisation replaces the n rows by k + 1 with the same sums of squares. A search
-    then costs the same at any n, and a residual sum of squares is never found by subtraction.
+    Sums of products replace the rows, so a search costs the same at any n, and the "predictor" is
+    the coefficients themselves. They are taken about the full fit, whose residuals are computed
+    row by row: every other model's RSS is then found by adding, never by subtracting.
     """
 
     name = "linear"
     least_squares = True
 
-    def prepare(self, design: Array, data: Data) -> tuple[Array, Rotated]:
-        root = None if data.weights is None else jnp.sqrt(data.weights)
-        joint = weighted(jnp.concatenate([design, data.y[None]]), root)
-        triangle = jnp.linalg.qr(joint.T, mode="r").T
-        return triangle[:-1], Rotated(triangle[-1], design, data)
+    def prepare(self, design: Array, data: Data) -> tuple[Array, Products]:
+        scaled = weighted(design, data.weights)
+        matrix = scaled @ design.T
+        least = ALIASED * jnp.diag(matrix)
+        tableau, pivots = sweep(border(matrix, scaled @ data.y), least > 0, least)
+        origin = jnp.where(pivots > least, tableau[-1, :-1], 0.0)
+        residual = data.y - origin @ design
+        rss = weighted(residual, data.weights) @ residual
+        return jnp.eye(len(design)), Products(matrix, origin, scaled @ residual, rss, design, data)
 
-    def log_likelihood(self, outcome: Rotated, predictor: Array) -> Array:
-        return -0.5 * jnp.sum((outcome.y - predictor) ** 2)
+    def log_likelihood(self, outcome: Products, predictor: Array) -> Array:
+        shift = predictor - outcome.origin
+        return shift @ (outcome.score - 0.5 * outcome.matrix @ shift) - 0.5 * outcome.rss
 
-    def varies(self, outcome: Rotated) -> Array:
+    def evaluate(self, outcome: Products, predictor: Array) -> tuple[Array, Array]:
+        score = outcome.score - outcome.matrix @ (predictor - outcome.origin)
+        return self.log_likelihood(outcome, predictor), score
+
+    def varies(self, outcome: Products) -> Array:
         return super().varies(outcome.data)
 
-    def null_intercept(self, outcome: Rotated) -> Array:
+    def null_intercept(self, outcome: Products) -> Array:
         return mean(outcome.data.y, outcome.data)
 
-    def information(self, design: Array, outcome: Rotated, predictor: Array) -> tuple[Array, Array]:
-        matrix = design @ design.T
+    def information(
+        self, design: Array, outcome: Products, predictor: Array
+    ) -> tuple[Array, Array]:
+        used = jnp.diag(design)
+        matrix = outcome.matrix * used * used[:, None]
         return matrix, jnp.diag(matrix)
 
-    def score_products(self, design: Array, outcome: Rotated, coef: Array) -> Array:
+    def score_products(self, design: Array, outcome: Products, coef: Array) -> Array:
         data = outcome.data
         residual = weighted(data.y - coef @ outcome.rows, data.weights)
         return outer_sum(outcome.rows * residual, data.weights)

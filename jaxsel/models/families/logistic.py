@@ -7,8 +7,7 @@ from jax import Array
 
 from jaxsel.models.data import Data, mean, weighted
 from jaxsel.models.families.base import Family
-
-_FACTORS = 1000  # numbers in [1, 2] whose product cannot overflow
+from jaxsel.models.families.logs import log_product
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Logistic(Family):
         odds = jnp.exp(-jnp.abs(predictor))
         if outcome.weights is not None:
             return outcome.weights @ (linear - jnp.log1p(odds))
-        return linear.sum() - _sum_of_logs(1 + odds)
+        return linear.sum() - log_product(1 + odds)
 
     def null_intercept(self, outcome: Data) -> Array:
         rate = mean(outcome.y, outcome)
@@ -32,8 +31,8 @@ class Logistic(Family):
 
     def evaluate(self, outcome: Data, predictor: Array) -> tuple[Array, Array]:
         odds = jnp.exp(-jnp.abs(predictor))
-        rarer = odds / (1 + odds)
-        residual = jnp.where(predictor > 0, outcome.y - 1 + rarer, outcome.y - rarer)
+        y = outcome.y  # less the fitted probability, with no digit lost when that is near 0 or 1
+        residual = jnp.where(predictor > 0, y - 1 + y * odds, y + (y - 1) * odds) / (1 + odds)
         return self.log_likelihood(outcome, predictor), weighted(residual, outcome.weights)
 
     def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:
@@ -49,10 +48,3 @@ class Logistic(Family):
 def _variance(predictor: Array) -> Array:
     odds = jnp.exp(-jnp.abs(predictor))
     return odds / (1 + odds) ** 2
-
-
-def _sum_of_logs(factors: Array) -> Array:
-    """Sum the logs of numbers in [1, 2] with one log per thousand, since logs are slow."""
-    groups = -(-len(factors) // _FACTORS)
-    padded = jnp.pad(factors, (0, -len(factors) % groups), constant_values=1.0)
-    return jnp.log(padded.reshape(groups, -1).prod(axis=1)).sum()

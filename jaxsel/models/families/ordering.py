@@ -11,8 +11,21 @@ _COUNTING_ROWS = 400  # up to here, comparing all pairs in vector registers beat
 def sort_order(keys: Sequence[Array]) -> Array:
     """The stable order of the rows by `keys`, the first key deciding first."""
     index = jnp.arange(len(keys[0]), dtype=jnp.int32)
-    if len(index) > _COUNTING_ROWS:
+
+    def compared() -> Array:
         return lax.sort((*keys, index), num_keys=len(keys))[-1]
+
+    def packed() -> Array:
+        # A CPU sorts a lone array several times as fast, so row numbers replace a key's last bits.
+        low = jnp.uint64((1 << len(index).bit_length()) - 1)
+        rows = lax.sort(keys[0] & ~low | index.astype(jnp.uint64), is_stable=False) & low
+        order = rows.astype(jnp.int32)
+        ordered = take(keys[0], order)
+        return lax.cond((ordered[1:] >= ordered[:-1]).all(), lambda: order, compared)
+
+    if len(index) > _COUNTING_ROWS:
+        packs = len(keys) == 1 and keys[0].dtype == jnp.uint64
+        return lax.platform_dependent(cpu=packed, default=compared) if packs else compared()
     before = index[:, None] > index
     for key in reversed(keys):
         before = jnp.where(before, key[:, None] >= key, key[:, None] > key)

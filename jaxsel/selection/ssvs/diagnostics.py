@@ -22,6 +22,7 @@ class Diagnostics(NamedTuple):
     mcse: Array
     ess: Array
     rhat: Array
+    sd_error: Array  # the Monte Carlo error of `sd`, as a share of it
 
 
 def diagnose(first: Sums, second: Sums) -> Diagnostics:
@@ -38,10 +39,12 @@ def diagnose(first: Sums, second: Sums) -> Diagnostics:
     variance, draws = within + between, len(means) * length
     error = jnp.maximum(between / len(means), variance / draws)
     varies = variance > 0
+    spreads = squares - 2 * means * means.mean(axis=0)
     return Diagnostics(
         means.mean(axis=0),
         jnp.sqrt(variance),
         jnp.sqrt(error),
         jnp.where(varies, variance / error, draws),
         jnp.where(varies, jnp.sqrt(variance / (within * length / (length - 1))), 1.0),
+        jnp.where(varies, spreads.std(axis=0, ddof=1) / (2 * variance * len(means) ** 0.5), 0.0),
     )

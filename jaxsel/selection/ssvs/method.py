@@ -118,5 +118,5 @@ class SSVS(Method):
         else:
             shortest = longest = -(-self.draws // (2 * CHAINS))
             capacity = 2 * shortest
-        limits = np.float64(mcse), np.float64(self.rhat or 1.01)
+        limits = np.float64(mcse), np.float64(self.rhat or 1.01), np.bool_(self.mcse is None)
         return Sampler(self.prior(layout), np.int32(shortest), np.int32(longest), *limits, capacity)

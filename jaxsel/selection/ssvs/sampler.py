@@ -22,11 +22,14 @@ from jaxsel.selection.ssvs.surrogate import Tuning, expand
 from jaxsel.status import Status
 
 _PASS = 16  # steps in one call of NumPyro's MCMC, and in one round of warm-up
-_EASY = 0.8  # the acceptance rate from which the surrogate is used alone
-_GOOD_ENOUGH = (_EASY, 0.6, 0.6, 0.25)  # the rate that ends warm-up, by round
+_EASY = 0.9  # the acceptance rate from which the surrogate is used alone
+_GOOD_ENOUGH = (0.85, 0.6, 0.6, 0.25)  # the rate that ends warm-up, by round
 _MOST_ROUNDS = 24
-_TEMPERED_SHARE = 0.25
+_TEMPERED_SHARES = (0.25, 0.1)
 _STIFFEN = 1.6
+_SD_ERROR = 0.03
+_POLISH_LENGTH = 4096
+_POLISH_WORK = 2e9  # draws times cells of the design: a few seconds
 
 
 class Draws(NamedTuple):
@@ -78,6 +81,7 @@ class Sampler:
     longest: Values
     mcse: Values
     rhat: Values
+    polish: Values  # go on, while that is cheap, until the posterior SDs are precise too
     capacity: int = static()  # the draws of each chain that the history has room for; even
     kernel: type[SSVSKernel] = static(default=SSVSKernel)
 
@@ -143,10 +147,21 @@ class Sampler:
             lambda: expand(posterior, state.z["coef"], stiffness, run.tuning.tempered_share),
             lambda: run.tuning,
         )
-        share = jnp.where(rate < _EASY, _TEMPERED_SHARE, 0.0)
-        tuning = choose(run.warming, tuning._replace(tempered_share=share), tuning)
+        share = jnp.select([rate < _GOOD_ENOUGH[1], rate < _EASY], _TEMPERED_SHARES, 0.0)
+        # A chain sticks where the posterior's tails are heavier than the surrogate's, so the last
+        # surrogate is widened: by as much as it has missed, but less when many terms are in.
+        size = state.z["gamma"].sum() / CHAINS
+        widening = jnp.where(warming, 0.0, jnp.minimum(0.85 * (1 - rate), 0.4 / jnp.sqrt(1 + size)))
+        adapted = tuning._replace(
+            information=(1 - widening) * tuning.information, tempered_share=share
+        )
+        tuning = choose(run.warming, adapted, tuning)
 
-        settled = self._settled(posterior, diagnose(past, sums))
+        result = diagnose(past, sums)
+        rough = (result.sd_error[: len(origin)] > _SD_ERROR).any()
+        work = 4 * CHAINS * length.astype(float) * posterior.problem.design.size
+        polish = self.polish & rough & (work <= _POLISH_WORK) & (length < _POLISH_LENGTH)
+        settled = self._settled(posterior, result) & ~polish
         done = (past.length > 0) & (settled | (2 * length > self.longest)) | jnp.isnan(rate)
         halves = (past, sums)
         return _Run(

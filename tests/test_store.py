@@ -1,0 +1,173 @@
+"""The result store, and that the tables depend on the seed alone."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from support import REFERENCE, command
+
+import jaxsel
+from jaxsel.study.chunks import Chunks
+from jaxsel.study.compute import Engine
+from jaxsel.study.store import Store
+
+STORED = REFERENCE / "store-format-1"
+STUDY = REFERENCE / "store-format-1.toml"
+REPLICATES = 600
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return jaxsel.run(STUDY, REPLICATES)
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """Records each method and replicate that is computed."""
+    seen, records = [], Engine.records
+
+    def spy(self, variants, replicates, stop=None):
+        seen.extend((variant.name, r) for variant in variants for r in replicates)
+        return records(self, variants, replicates, stop)
+
+    monkeypatch.setattr(Engine, "records", spy)
+    return seen
+
+
+def assert_same(result, expected):
+    for name, table in expected.tables.items():
+        assert_frame_equal(result[name], table, check_exact=True)
+
+
+def chunk_files(folder):
+    return sorted(folder.glob("chunks/*/*.parquet"))
+
+
+def test_format_1_opens_whole():
+    result = jaxsel.load(STORED)
+    for name, table in result.tables.items():
+        stored = pd.read_csv(STORED / f"{name}.csv", dtype={"setting": str, "other_setting": str})
+        if name != "scenarios":
+            assert_frame_equal(table, stored, check_dtype=False)
+    by_hand = pd.read_parquet(STORED / "chunks").sort_values(["method", "replicate"])
+    ours = result.replicates(0).sort_values(["method", "replicate"])
+    assert list(ours["status"]) == list(by_hand["status"])
+    assert list(ours["coef.x1"].fillna(9)) == list(by_hand["coef"].str[1].fillna(9))
+
+
+def test_format_1_can_be_extended(tmp_path, computed):
+    jaxsel.run(STUDY, 25, out=shutil.copytree(STORED, tmp_path / "run"))
+    assert {replicate for _, replicate in computed} == set(range(20, 25))
+
+
+def test_chunk_sizes_and_threads(expected):
+    assert_same(jaxsel.run(STUDY, REPLICATES, chunk_size=48, workers=3), expected)
+
+
+def test_only_what_is_new_is_computed(tmp_path, expected, computed):
+    spec = jaxsel.Study.load(STUDY).spec
+    jaxsel.run(jaxsel.Study(**spec | {"methods": spec["methods"][:1]}), 250, out=tmp_path)
+    assert_same(jaxsel.run(STUDY, REPLICATES, out=tmp_path), expected)
+    assert_same(jaxsel.load(tmp_path), expected)
+    assert len(computed) == len(set(computed)) == 2 * REPLICATES
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-20], lambda b: b[:200] + b"?" + b[201:]])
+def test_a_damaged_chunk_is_computed_again(tmp_path, expected, computed, damage):
+    jaxsel.run(STUDY, REPLICATES, out=tmp_path)
+    path = chunk_files(tmp_path)[0]
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(jaxsel.StudyError, match="damaged"):
+        jaxsel.load(tmp_path)
+    computed.clear()
+    assert_same(jaxsel.run(STUDY, REPLICATES, out=tmp_path), expected)
+    assert len(computed) == 2 * int(path.name.split("-")[1])
+
+
+def test_a_full_disk_loses_no_finished_chunk(tmp_path, expected, computed, monkeypatch):
+    def fill(descriptor):
+        if chunk_files(tmp_path):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fill)
+        with pytest.raises(OSError, match="No space left"):
+            jaxsel.run(STUDY, REPLICATES, out=tmp_path, workers=1)
+    (kept,) = tmp_path.glob("chunks/*/*")
+    computed.clear()
+    assert_same(jaxsel.run(STUDY, REPLICATES, out=tmp_path), expected)
+    assert len(computed) == 2 * (REPLICATES - int(kept.name.split("-")[1]))
+
+
+@pytest.mark.parametrize("change", ["seed", "name", "scenario", "busy"])
+def test_another_run_is_refused_and_changes_nothing(tmp_path, change):
+    folder, spec = shutil.copytree(STORED, tmp_path / "run"), jaxsel.Study.load(STUDY).spec
+
+    def contents():
+        return {p: p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}
+
+    if change == "busy":
+        with Store(folder).claim(Store(folder).manifest()):
+            done = command("run", STUDY, "--out", folder, check=False)
+        assert (done.returncode, done.stderr[:18]) == (1, "Error: Another run")
+        return
+    before = contents()
+    spec |= {
+        "seed": {"seed": 99},
+        "name": {"name": "other"},
+        "scenario": {"scenarios": [spec["scenarios"][0] | {"effects": {"x1": 9.0}}]},
+    }[change]
+    with pytest.raises(jaxsel.StudyError, match="not changed"):
+        jaxsel.run(jaxsel.Study(**spec), out=folder)
+    assert contents() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_a_run_resumes_after_ctrl_c_and_kill(tmp_path, expected):
+    # A shell's background job inherits a SIGINT that is ignored.
+    script = "import signal as s, jaxsel.cli as c; s.signal(2, s.default_int_handler); c.main()"
+    line = [sys.executable, "-c", script, "run", STUDY, "--out", tmp_path, "--chunk-size", "48"]
+    for stop in (signal.SIGINT, signal.SIGKILL):
+        before = chunk_files(tmp_path)
+        process = subprocess.Popen([*line, "--replicates", "500000"], stderr=subprocess.PIPE)
+        while len(chunk_files(tmp_path)) <= len(before) and process.poll() is None:
+            time.sleep(0.005)
+        process.send_signal(stop)
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
+        assert process.returncode != 0
+        assert set(chunk_files(tmp_path)) > set(before)
+    assert_same(jaxsel.run(STUDY, REPLICATES, out=tmp_path), expected)
+
+
+def test_two_devices(tmp_path, expected):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    command("run", STUDY, "--replicates", REPLICATES, "--out", tmp_path, env=environment)
+    assert_same(jaxsel.load(tmp_path), expected)
+
+
+def test_a_dask_cluster_that_loses_a_worker(tmp_path, expected, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        with distributed.Client(cluster) as client:
+            victims = list(client.run(os.getpid).values())[:1]
+        write = Chunks.write
+
+        def write_and_kill(*arguments):
+            while victims:
+                os.kill(victims.pop(), getattr(signal, "SIGKILL", signal.SIGTERM))
+            write(*arguments)
+
+        monkeypatch.setattr(Chunks, "write", write_and_kill)
+        address = cluster.scheduler_address
+        result = jaxsel.run(STUDY, REPLICATES, out=tmp_path, scheduler=address, chunk_size=48)
+    assert not victims
+    assert_same(result, expected)
+    assert len(pd.read_parquet(tmp_path / "chunks")) == 2 * REPLICATES
