@@ -49,10 +49,13 @@ def test_dialects(tmp_path, sep, comma, end, mark, cell, blank, full_width):
     assert_clean(load(tmp_path, mark + end.join(lines) + end))
 
 
-def test_spellings_of_a_level(tmp_path):
-    dataset = load(tmp_path, CLEAN.replace("yes", "Yes", 1).replace(",no,", ",no ,", 1))
-    assert_clean(dataset)
-    assert dataset.notices[0].kind == "levels_merged"
+@pytest.mark.parametrize("spelling", ["Yes", "yes ", "yes.", "\uff59\uff45\uff53", "yes\u200b"])
+def test_spellings_of_a_level(tmp_path, spelling):
+    assert_clean(load(tmp_path, CLEAN.replace("yes", spelling, 1)))
+
+
+def test_a_mistyped_level_is_pointed_out(tmp_path):
+    assert "'yse'" in load(tmp_path, CLEAN.replace("yes", "yse", 1)).notices[0].message
 
 
 @pytest.mark.parametrize("missing", [".", "", "NA", " . "])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from experiments.benchmark import studies
 from experiments.benchmark.cells import CELLS, Cell
 from experiments.benchmark.race import Timing, disagreement, race
 
@@ -31,6 +32,14 @@ def rows(cell: Cell, timings: list[Timing]) -> list[dict]:
     return found
 
 
+def show(found: list[dict]) -> list[dict]:
+    """Print one cell's rows, and pass them on."""
+    shown = pd.DataFrame(found).drop(columns="cell").dropna(axis=1, how="all")
+    text = shown.to_string(index=False, na_rep="", float_format="{:.4g}".format)
+    print(f"{found[0]['cell']}\n{text}\n", flush=True)
+    return found
+
+
 def main() -> None:
     """Print a table for each cell."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -45,11 +54,9 @@ def main() -> None:
         if re.search(options.only, cell.name):
             if options.replicates and cell.interface == "arrays":
                 cell = replace(cell, replicates=options.replicates)
-            own = rows(cell, race(cell, options.device, options.cores, options.rounds))
-            shown = pd.DataFrame(own).drop(columns="cell").dropna(axis=1, how="all")
-            text = shown.to_string(index=False, na_rep="", float_format="{:.4g}".format)
-            print(f"{cell.name}\n{text}\n", flush=True)
-            table += own
+            table += show(rows(cell, race(cell, options.device, options.cores, options.rounds)))
+    if re.search(options.only, "studies"):
+        table += show(studies.rows(options.device))
     options.out.parent.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(table).to_csv(options.out, index=False)
     sys.exit(any(row.get("verdict") == "DISAGREES" for row in table))

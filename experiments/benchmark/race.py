@@ -26,17 +26,15 @@ _ABSENT = ("there is no package called", "ModuleNotFoundError")
 
 def start(line: list[Any], cores: int, devices: int = 1, **options: Any) -> subprocess.Popen:
     """Start a process on the first `cores` cores."""
-    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    everywhere = os.sched_getaffinity(0)
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS")}
     environment |= {"OMP_NUM_THREADS": str(cores), "JAX_NUM_CPU_DEVICES": str(devices)}
-    return subprocess.Popen(
-        list(map(str, line)),
-        cwd=ROOT,
-        env=environment | options.pop("env", {}),
-        text=True,
-        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
-        **options,
-    )
+    environment |= options.pop("env", {})
+    os.sched_setaffinity(0, sorted(everywhere)[:cores])  # of this thread, which a child inherits
+    try:
+        return subprocess.Popen(map(str, line), cwd=ROOT, env=environment, text=True, **options)
+    finally:
+        os.sched_setaffinity(0, everywhere)
 
 
 def peak_megabytes(process: subprocess.Popen) -> float:
@@ -76,11 +74,11 @@ def race(
     device: str = "cpu",
     cores: int = 1,
     rounds: int = 7,
-    devices: int = 1,
     arrays: dict[str, np.ndarray] | None = None,
+    ours: bool = True,
 ) -> list[Timing]:
-    """jaxsel first, then each peer."""
-    timings = [Timing(name) for name in ("jaxsel", *cell.peers)]
+    """jaxsel first if `ours`, then each peer; on the cell's own data unless `arrays` are given."""
+    timings = [Timing(name) for name in ["jaxsel"] * ours + list(cell.peers)]
     with tempfile.TemporaryDirectory() as name, tempfile.TemporaryFile("w+") as errors:
         folder, running = Path(name), []
         data.write(cell, folder) if arrays is None else data.save(cell, arrays, folder)
@@ -103,12 +101,13 @@ def race(
                 line = ["Rscript", Path(__file__).with_name("peers.R")]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
             try:
-                process = start([*line, folder, timing.name, device], cores, devices, **pipes)
+                process = start([*line, folder, timing.name, device], cores, **pipes)
             except FileNotFoundError:
                 continue
             running.append((timing, process))
             if one_pass(timing, process) and cell.method == "ssvs":
-                timing.ess = _smallest_ess(folder, cell, timing.name == "jaxsel")
+                shape = _CHAINS if timing.name == "jaxsel" else 1, -1, 2 * cell.p
+                timing.ess = smallest_ess(np.fromfile(folder / "draws").reshape(shape))
         for _ in range(rounds):
             for timing, process in running:
                 spent = sum(one["seconds"] for one in timing.passes[1:])
@@ -121,11 +120,10 @@ def race(
     return timings
 
 
-def _smallest_ess(folder: Path, cell: Cell, ours: bool) -> float:
-    """Over all coefficients and indicators that vary, by NumPyro's estimator for everyone."""
+def smallest_ess(draws: np.ndarray) -> float:
+    """Over the quantities in (chains, draws, Q) that vary, by NumPyro's estimator for everyone."""
     from numpyro.diagnostics import effective_sample_size
 
-    draws = np.fromfile(folder / "draws").reshape(_CHAINS if ours else 1, -1, 2 * cell.p)
     ess = effective_sample_size(draws[..., draws.std(axis=(0, 1)) > 0])
     return float(ess[ess > 0].min())
 

@@ -16,6 +16,7 @@ from jaxsel.batch.jobs import check_size
 from jaxsel.errors import DataError, InputError, require
 
 _MOST_LEVELS = 30  # of a text column that has not been declared a factor
+_RARE = 2
 _ID_NAME = re.compile(r"(?:^|[\W_])(?:id|nr|no|number)$|^id[\W_]|(?:pat|subj|record)\w*id$", re.I)
 
 
@@ -80,6 +81,10 @@ def with_reference(variable: Variable, reference: object, notices: list[Notice])
     if absent := tuple(f"{name}[{levels[j]}]" for j in order if j not in seen):
         message = f"No row used has {listing(absent)}, so that coefficient is missing."
         notices.append(Notice("level_absent", message, absent))
+    counts = np.bincount(variable.values.astype(int))
+    if rare := [levels[j] for j in sorted(seen) if counts[j] <= _RARE and not variable.declared]:
+        message = f"In {name!r}, only a row or two have {listing(rare)}. Check for a typing error."
+        notices.append(Notice("rare_level", message, (name,)))
     position = np.zeros(len(levels))
     position[order] = range(len(order))
     return Variable(name, position[variable.values.astype(int)], tuple(levels[j] for j in order))

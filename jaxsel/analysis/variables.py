@@ -16,6 +16,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1)+")  # AA, Aa and aa differ only in case, and do differ
 _DECORATED = re.compile(r"[<>=\u2264\u2265$€£(']*\s*-?[\d.,' ]*\d\s*[^\d\s]{0,6}")
 _PUNCTUATED = re.compile(r"-?\d*(?:[,.' ]\d+)+")
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _FEW_LEVELS = 8
 
 
@@ -74,7 +75,7 @@ def read_levels(table: Table, name: str, declared: bool = True) -> Variable:
 
     spellings: dict[str, list[int]] = {}
     for j, text in enumerate(texts):
-        key = text.casefold()
+        key = unicodedata.normalize("NFKC", text).casefold().rstrip(".,;")
         spellings.setdefault(text if _GENOTYPE.fullmatch(key) else key, []).append(j)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     merged, levels = np.full(len(texts) + 1, np.nan), []
@@ -143,7 +144,7 @@ def _label(value: object) -> str:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
 def _number(text: str, decimal: str | None) -> float:

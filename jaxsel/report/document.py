@@ -64,7 +64,7 @@ def intervals(values: Iterable[float], lower: Iterable[float], upper: Iterable[f
         if math.isnan(low):
             return number(value)
         width = (high - low) / abs(value) if value else 1
-        digits = min(max(3, 1 - math.floor(math.log10(width))), 12) if 0 < width < math.inf else 3
+        digits = min(max(3, 2 - math.floor(math.log10(width))), 12) if 0 < width < math.inf else 3
         return f"{number(value, digits)} ({number(low, digits)}, {number(high, digits)})"
 
     return [one(*triple) for triple in zip(values, lower, upper, strict=True)]

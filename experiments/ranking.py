@@ -1,0 +1,92 @@
+"""How the ranking of the Swartz methods, with an intercept, changes with cases and candidates.
+
+python -m experiments.ranking [--replicates 200]
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+import jaxsel
+
+CASES = [100, 500, 2000, 10_000]
+CANDIDATES = [12, 40, 100]
+
+
+def study(cases: list[int], candidates: list[int], diseases: list[str]) -> jaxsel.Study:
+    """Each disease at each size. Standard normal noise makes up the candidates."""
+    swartz = jaxsel.Study.load("swartz2008-intercept").spec
+    sizes = [{"value": n, "sample": {"cases": n, "controls": n}} for n in cases]
+    scenarios = []
+    for base in (s for s in swartz["scenarios"] if s["name"] in diseases):
+        own = len(base["terms"])
+        widths = [
+            {"value": max(p, own), "covariates": {"noise": {"count": max(p - own, 0)}}}
+            for p in candidates
+        ]
+        grid = {"candidates": widths, "cases": sizes}
+        scenarios.append(base | {"terms": [*base["terms"], "noise"], "grid": grid})
+    paper = {"spike_variance": 0.001, "standardize": False, "w": 0.25}
+    methods = [
+        {"method": "ci", "setting": "0.95"},
+        {"method": "backward", "screen": 0.95, "grid": {"alpha": [0.01, 0.05]}},
+        {"method": "forward", "screen": 0.95, "grid": {"alpha": [0.01, 0.05]}},
+        {"method": "ssvs", "setting": "paper's prior", **paper},
+        {"method": "ssvs", "setting": "default prior", "w": 0.25},
+    ]
+    return jaxsel.Study(
+        name="ranking", defaults=swartz["defaults"], scenarios=scenarios, methods=methods
+    )
+
+
+def errors(result: jaxsel.StudyResult) -> pd.DataFrame:
+    """The mean number of wrong decisions in a replicate, with its Monte Carlo error."""
+    table = result.summary.query("statistic == 'avg_incorrect'")
+    return table.assign(
+        disease=table["scenario"].str.split().str[0],
+        name=table["method"] + " " + table["setting"],
+        wrong=table["value"] * table["candidates"] / 100,
+        error=table["mcse"] * table["candidates"] / 100,
+    )
+
+
+def plot(table: pd.DataFrame) -> Figure:
+    """A panel for each disease and number of candidates."""
+    panels = table.groupby(["disease", "candidates"])
+    rows = table["disease"].nunique()
+    figure = Figure((11, 0.5 + 2.6 * rows), layout="constrained")
+    grid = figure.subplots(rows, len(panels) // rows, sharex=True, squeeze=False)
+    for axes, ((disease, candidates), panel) in zip(grid.flat, panels, strict=True):
+        for name, line in panel.groupby("name", sort=False):
+            axes.errorbar(line["cases"], line["wrong"], line["error"], marker=".", label=name)
+        axes.set(xscale="log", title=f"{disease}, {candidates} candidates")
+        axes.set_yscale("symlog", linthresh=1)
+        axes.set_ylim(0)
+        axes.yaxis.set_major_formatter("{x:g}")
+    figure.supxlabel("Cases, and as many controls")
+    figure.supylabel("Wrong decisions in a replicate")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    return figure
+
+
+def main() -> None:
+    """Run, or resume, the study; print the table and write the plot."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--diseases", nargs="+", default=["disease1", "disease2", "disease3"])
+    parser.add_argument("--out", type=Path, default=Path("results/ranking"))
+    options = parser.parse_args()
+    jaxsel.keep_programs()
+    result = jaxsel.run(
+        study(CASES, CANDIDATES, options.diseases), options.replicates, out=options.out
+    )
+    table = errors(result)
+    wide = table.pivot_table("wrong", ["disease", "candidates", "cases"], "name", sort=False)
+    print(wide.round(2).to_string(), result.failures.groupby("cause")["replicates"].max(), sep="\n")
+    plot(table).savefig(options.out / "ranking.png", dpi=90)
+
+
+if __name__ == "__main__":
+    main()

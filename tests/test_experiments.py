@@ -1,0 +1,89 @@
+"""The two reruns, the calibration of SSVS, and the worked extensions."""
+
+import sys
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from support import simulated
+
+import jaxsel
+from experiments import changed_prior, dunkler, own_family, own_selector, ranking, sbc, swartz
+from experiments.benchmark import __main__ as benchmark
+from experiments.benchmark.cells import Cell
+
+
+def test_swartz_agrees_with_the_paper():
+    result = jaxsel.run("swartz2008")
+    cells = swartz.compare(result, "as_published")
+    assert len(cells["published"]) == len(result.selection) == 812
+    assert cells["published"]["agrees"].sum() >= 775
+    assert cells["independent"]["agrees"].mean() >= 0.98
+    assert "omit the intercept" in str(result)
+
+
+def test_swartz_with_an_intercept():
+    spec = jaxsel.Study.load("swartz2008-intercept").spec
+    methods = [method for method in spec["methods"] if method["method"] != "ssvs"]
+    result = jaxsel.run(jaxsel.Study(**spec | {"methods": methods}))
+    cells = swartz.compare(result, "intercept")["independent"].query("method != 'ssvs'")
+    assert cells["agrees"].mean() >= 0.98
+
+
+def test_dunkler_agrees_with_an_independent_rerun():
+    z = dunkler.compare(jaxsel.run("dunkler2014"))["z"]
+    assert len(z) == 12 * 15 * 6
+    assert (z < 3).mean() > 0.98
+    assert z.max() < 4.5
+
+
+@pytest.mark.parametrize("family", sbc.FAMILIES)
+def test_ssvs_is_calibrated(family):
+    found = sbc.p_values(family, 500)
+    assert found.pop("usable") > 0.995
+    assert min(found.values()) > 0.001
+
+
+def test_calibration_fails_without_the_acceptance_step():
+    assert min(sbc.p_values("logistic", 500, sbc.Broken).values()) < 1e-4
+
+
+def test_a_changed_prior_under_nuts():
+    found = changed_prior.main(replicates=4)
+    assert found["strong"] > 0.99 > found["weak"] > found["noise"]
+
+
+def test_own_selectors():
+    summary = jaxsel.run(own_selector.STUDY, 40).summary
+    assert list(summary.query("method == 'top' and statistic == 'mean_size'")["value"]) == [2, 4]
+    assert (
+        summary.query("method == 'lasso' and statistic == 'true_positive_rate'")["value"].item()
+        > 0.9
+    )
+
+
+def test_a_family_from_its_log_likelihood():
+    x = simulated("linear", seed=0)["X"][0]
+    y = np.random.default_rng(0).poisson(np.exp(4 + 0.4 * x[:, 0]))
+    expected = sm.Poisson(y, sm.add_constant(x[:, :1])).fit(disp=False)
+    result = jaxsel.select_batch(x, y, family=own_family.Poisson(), method=jaxsel.Backward(0.001))
+    assert_allclose(result.coef[0], [expected.params[1], 0, 0, 0, 0], rtol=1e-6)
+    assert_allclose(
+        [result.se[0, 0], *result.log_likelihood], [expected.bse[1], expected.llf], 1e-6
+    )
+
+
+def test_the_ranking_study_has_its_sizes():
+    made = ranking.study([100, 300], [12, 30], ["disease1"])
+    shapes = [(s.design.size, len(s.layout.terms)) for s in made.scenarios]
+    assert shapes == [(200, 12), (600, 12), (200, 30), (600, 30)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_the_benchmark_checks_answers_and_reports_missing_peers(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    cell = Cell("logistic", "fit", 200, 5, 4, only=("statsmodels", "fastglm"))
+    _, present, absent = benchmark.rows(cell, benchmark.race(cell, rounds=1))
+    assert (present["verdict"], absent["verdict"]) == ("", "missing")
+    assert float(present["difference"].split()[0]) < 1e-8
