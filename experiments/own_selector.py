@@ -14,7 +14,7 @@ from jaxsel.models import Data
 
 def most_correlated(key: Array, data: Data, count: Array) -> Array:
     """Keep the `count` columns that are most correlated with the outcome. Compiled and batched."""
-    strength = jnp.abs(jnp.corrcoef(data.y, data.x, rowvar=False)[0, 1:])
+    strength = jnp.abs(jnp.corrcoef(data.y[None], data.x.T)[0, 1:])
     return strength >= jnp.sort(strength)[-count]
 
 

@@ -132,7 +132,7 @@ def test_forward_selection_by_information_criteria(criterion):
         while best != chosen:
             best = chosen
             models = [best] + [[*best, j] for j in range(5) if j not in best]
-            chosen = min(models, key=lambda m: getattr(peer("logistic", x[:, m], y), criterion))  # noqa: B023
+            chosen = min(models, key=lambda m: getattr(peer("logistic", x[:, m], y), criterion))
         assert list(np.flatnonzero(result.selected[r])) == sorted(best)
 
 

@@ -50,4 +50,5 @@ def mean(values: Array, data: Data) -> Array:
 def standard_deviation(values: Array, data: Data) -> Array:
     """The sample standard deviation (divisor n - 1) of `values` (n, ...)."""
     size = total_weight(data)
-    return jnp.sqrt(mean((values - mean(values, data)) ** 2, data) * size / (size - 1))
+    squares = weighted(((values - mean(values, data)) ** 2).T, data.weights)
+    return jnp.sqrt(squares.sum(axis=-1) / (size - 1))

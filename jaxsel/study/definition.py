@@ -205,8 +205,8 @@ def _check_size(scenarios: dict[str, dict], methods: list) -> None:
     if counts[0] > MAX_SCENARIOS or counts[1] > MAX_METHODS or memory > 4e9:
         raise StudyError(
             f"The grids make {counts[0]:,} scenarios and {counts[1]:,} methods, whose tables would "
-            f"need about {memory / 1e9:,.1f} GB of memory. The limits are {MAX_SCENARIOS:,} scenarios, "
-            f"{MAX_METHODS} methods and 4 GB. Split the study."
+            f"need about {memory / 1e9:,.1f} GB of memory. The limits are {MAX_SCENARIOS:,} "
+            f"scenarios, {MAX_METHODS} methods and 4 GB. Split the study."
         )
 
 

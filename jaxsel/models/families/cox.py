@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models.data import Data, weighted
-from jaxsel.models.families.base import Family, outer_sum
+from jaxsel.models.families.base import Family, cross_products, outer_sum
 from jaxsel.models.families.logs import sum_of_logs
 from jaxsel.models.families.ordering import (
     group_bounds,
@@ -92,11 +92,9 @@ class Cox(Family):
     ) -> tuple[Array, Array]:
         risk, denominator = self._denominators(outcome, predictor)
         expected = risk * self._while_at_risk(outcome, outcome.share / denominator)
-        means = self._over_risk_sets(outcome, design * risk) * (
-            jnp.sqrt(outcome.share) / denominator
-        )
-        moments = (design * expected) @ design.T
-        return moments - means @ means.T, jnp.diag(moments)
+        sums = self._over_risk_sets(outcome, design * risk)
+        moments = cross_products(design, expected)
+        return moments - cross_products(sums / denominator, outcome.share), jnp.diag(moments)
 
     def score_products(self, design: Array, outcome: RiskSets, coef: Array) -> Array:
         """Lin and Wei's score residuals, each row a unit."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models.data import Data, mean, weighted
-from jaxsel.models.families.base import Family, outer_sum
+from jaxsel.models.families.base import Family, cross_products, outer_sum
 from jaxsel.models.sweep import ALIASED, border, sweep
 
 
@@ -35,14 +35,14 @@ class Linear(Family):
     least_squares = True
 
     def prepare(self, design: Array, data: Data) -> tuple[Array, Products]:
-        scaled = weighted(design, data.weights)
-        matrix = scaled @ design.T
+        matrix, y = cross_products(design, data.weights), weighted(data.y, data.weights)
         least = ALIASED * jnp.diag(matrix)
-        tableau, pivots = sweep(border(matrix, scaled @ data.y), least > 0, least)
+        tableau, pivots = sweep(border(matrix, design @ y), least > 0, least)
         origin = jnp.where(pivots > least, tableau[-1, :-1], 0.0)
         residual = data.y - origin @ design
-        rss = weighted(residual, data.weights) @ residual
-        return jnp.eye(len(design)), Products(matrix, origin, scaled @ residual, rss, design, data)
+        scaled = weighted(residual, data.weights)
+        products = Products(matrix, origin, design @ scaled, scaled @ residual, design, data)
+        return jnp.eye(len(design)), products
 
     def log_likelihood(self, outcome: Products, predictor: Array) -> Array:
         shift = predictor - outcome.origin

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models.data import Data, mean, weighted
-from jaxsel.models.families.base import Family
+from jaxsel.models.families.base import Family, cross_products
 from jaxsel.models.families.logs import log_product
 
 
@@ -36,7 +36,7 @@ class Logistic(Family):
         return self.log_likelihood(outcome, predictor), weighted(residual, outcome.weights)
 
     def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:
-        matrix = (design * weighted(_variance(predictor), outcome.weights)) @ design.T
+        matrix = cross_products(design, weighted(_variance(predictor), outcome.weights))
         return matrix, jnp.diag(matrix)
 
     def firth_outcome(self, design: Array, outcome: Data, coef: Array, inverse: Array) -> Data:

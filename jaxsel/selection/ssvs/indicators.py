@@ -73,7 +73,7 @@ def scan(
         leaves = jnp.repeat(now.gamma[moves], width, axis=1)
         volume = jnp.where(filled, jnp.where(leaves, -pivots * precision, pivots / precision), 1.0)
         fit -= jnp.where(filled, jnp.where(leaves, -normaliser, normaliser), 0.0).sum(axis=1)
-        prior = posterior.indicators.log_odds(now.gamma, moves)
+        prior = posterior.indicators.log_odds(now.gamma, moves, surrogate.prior_table)
         return jnp.exp(fit / 2 + prior) * lax.rsqrt(volume.prod(axis=1))
 
     def accepted(now: Indicators) -> Array:

@@ -67,8 +67,10 @@ class SSVSKernel(MCMCKernel):
         coef, gamma = state.z["coef"], state.z["gamma"]
         (chains, width), count = coef.shape, gamma.shape[1]
         next_key, key, local_key, pair_key = jax.random.split(state.rng_key, 4)
-        uniforms = jax.random.uniform(key, (2 * width + count + 2, chains), float, 1e-17).T
-        noise = math.sqrt(2) * lax.erf_inv(jnp.maximum(2 * uniforms[:, : 2 * width] - 1, 1e-16 - 1))
+        uniforms = jax.random.uniform(key, (chains, 2 * width + count + 2), float, 1e-17)
+        # Box and Muller's two normals take half the time of two inverse error functions.
+        radius = jnp.sqrt(-2 * jnp.log(uniforms[:, :width]))
+        angle = math.pi * (2 * uniforms[:, width : 2 * width] - 1)
         scan_uniforms, threshold = uniforms[:, 2 * width : -2], uniforms[:, -2]
         backwards, pairs = uniforms[0, -1] < 0.5, uniforms[1, -1] < _PAIR_SHARE
 
@@ -92,9 +94,9 @@ class SSVSKernel(MCMCKernel):
             lambda: scan(jnp.arange(count)[:, None], posterior.indicators.free),
         )
         swept = indicators.swept_columns(posterior, now.gamma)
-        pull += noise[:, :width] @ surrogate.precision_root
+        pull += (radius * jnp.cos(angle)) @ surrogate.precision_root
         increment = swept * indicators.border_of(now.tableau, swept, pull)
-        proposal = surrogate.coef(linear, increment, noise[:, width:])
+        proposal = surrogate.coef(linear, increment, radius * jnp.sin(angle))
 
         log_likelihood = jax.vmap(posterior.log_likelihood)(proposal)
         expected = trust * (tuning.log_likelihood(proposal) - tuning.log_likelihood(coef))

@@ -49,7 +49,14 @@ class IndicatorPrior:
             value = betaln(*(self.beta + counts))
         return jnp.where((self.free & gamma & ~eligible).any(), -jnp.inf, value)
 
-    def log_odds(self, gamma: Array, moves: Array) -> Array:
+    def table(self) -> Array:
+        """Each term's log odds or, under a common w, a model's log probability by its size."""
+        if self.beta is None:
+            return jnp.log(self.w) - jnp.log1p(-self.w)
+        sizes = jnp.arange(len(self.w) + 1)
+        return betaln(self.beta[0] + sizes, self.beta[1] + self.free.sum() - sizes)
+
+    def log_odds(self, gamma: Array, moves: Array, table: Array) -> Array:
         """(M,) the change in log probability when each row of `moves` (M, m) flips its terms."""
         if self.parts is not None:
 
@@ -61,11 +68,9 @@ class IndicatorPrior:
             return jax.vmap(after)(moves) - self.log_probability(gamma)
         sign = jnp.where(gamma[moves], -1, 1)
         if self.beta is None:
-            return (sign * (jnp.log(self.w) - jnp.log1p(-self.w))[moves]).sum(axis=1)
-        sizes = jnp.arange(len(gamma) + 1)
-        by_size = betaln(self.beta[0] + sizes, self.beta[1] + self.free.sum() - sizes)
+            return (sign * table[moves]).sum(axis=1)
         size = (gamma & self.free).sum()
-        return by_size[size + sign.sum(axis=1)] - by_size[size]
+        return table[size + sign.sum(axis=1)] - table[size]
 
     def inclusion(self) -> Array:
         """(T,) prior inclusion probabilities, given that a term's parts are in."""

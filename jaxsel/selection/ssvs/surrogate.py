@@ -50,6 +50,7 @@ class Surrogate(NamedTuple):
     increment_mean: Array
     pull: Array  # the increments' linear term, less what `linear` adds to it
     close: Array  # (T, T) pairs of free terms that can stand in for each other
+    prior_table: Array
 
     def increment_linear(self, linear: Array) -> Array:
         """The increments' linear term, for a likelihood with the linear term `linear`."""
@@ -108,6 +109,7 @@ def factorise(posterior: Posterior, tuning: Tuning) -> Surrogate:
         posterior.slab_mean,
         pull,
         _close_terms(posterior, precision),
+        indicators.table(),
     )
 
 
