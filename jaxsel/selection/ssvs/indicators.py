@@ -102,9 +102,6 @@ def _walk(
     turns = jnp.arange(count, dtype=jnp.int32)
     turns = jnp.where(backwards, count - 1 - turns, turns)
 
-    def next_turn(now: Indicators, last: Array) -> Array:
-        return jnp.where(accepted(now) & (turns > last[:, None]), turns, count).min(axis=1)
-
     def make(now: Indicators, turn: Array) -> Indicators:
         move, go = turns[jnp.minimum(turn, count - 1)], turn < count
 
@@ -121,8 +118,8 @@ def _walk(
         return Indicators(now.gamma ^ flipped, *pivoted)
 
     def step(carry: tuple[Indicators, Array]) -> tuple[Indicators, Array]:
-        now = jax.vmap(make)(*carry)
-        return now, next_turn(now, carry[1])
+        turn = jnp.where(carry[1], turns, count).min(axis=1)
+        now = jax.vmap(make)(carry[0], turn)
+        return now, accepted(now) & (turns > turn[:, None])
 
-    first = next_turn(state, jnp.full(len(state.gamma), -1, jnp.int32))
-    return lax.while_loop(lambda carry: (carry[1] < count).any(), step, (state, first))[0]
+    return lax.while_loop(lambda carry: carry[1].any(), step, (state, accepted(state)))[0]

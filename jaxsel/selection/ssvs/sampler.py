@@ -23,7 +23,8 @@ from jaxsel.status import Status
 
 _PASS = 16  # steps in one call of NumPyro's MCMC, and in one round of warm-up
 _EASY = 0.9  # the acceptance rate from which the surrogate is used alone
-_GOOD_ENOUGH = (0.85, 0.6, 0.6, 0.25)  # the rate that ends warm-up, by round
+_HARD = 0.6
+_GOOD_ENOUGH = (0.85, 0.8, 0.8, 0.25)  # the rate that ends warm-up, by round
 _MOST_ROUNDS = 24
 _TEMPERED_SHARES = (0.25, 0.1)
 _STIFFEN = 1.6
@@ -147,11 +148,11 @@ class Sampler:
             lambda: expand(posterior, state.z["coef"], stiffness, run.tuning.tempered_share),
             lambda: run.tuning,
         )
-        share = jnp.select([rate < _GOOD_ENOUGH[1], rate < _EASY], _TEMPERED_SHARES, 0.0)
+        share = jnp.select([rate < _HARD, rate < _EASY], _TEMPERED_SHARES, 0.0)
         # A chain sticks where the posterior's tails are heavier than the surrogate's, so the last
         # surrogate is widened: by as much as it has missed, but less when many terms are in.
         size = state.z["gamma"].sum() / CHAINS
-        widening = jnp.where(warming, 0.0, jnp.minimum(0.85 * (1 - rate), 0.4 / jnp.sqrt(1 + size)))
+        widening = jnp.where(warming, 0.0, jnp.minimum(0.65 * (1 - rate), 0.4 / jnp.sqrt(1 + size)))
         adapted = tuning._replace(
             information=(1 - widening) * tuning.information, tempered_share=share
         )
