@@ -3,8 +3,6 @@
 python -m experiments.own_family
 """
 
-from dataclasses import dataclass
-
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln
@@ -13,7 +11,6 @@ import jaxsel
 from jaxsel.models.data import Data, weighted
 
 
-@dataclass(frozen=True)
 class Poisson(jaxsel.Family):
     """Counts with a log link."""
 

@@ -22,12 +22,33 @@ def test_chunks_and_threads_change_no_result():
     assert_array_equal(jaxsel.fit_batch(**part(ARRAYS, 37)).coef[0], whole.coef[37])
 
 
-def test_linear_fits_on_all_cores_end():
-    script = (
-        "import numpy as np, jaxsel; x = np.random.default_rng(0).normal(size=(5000, 120, 8));"
-        "print(jaxsel.fit_batch(x[..., 1:], x[..., 0], family='linear').usable.sum())"
-    )
-    assert python("-c", script).stdout.strip() == "5000"
+def test_batched_linear_algebra_on_all_cores_ends():
+    script = """if True:
+        import jax.numpy as jnp, numpy as np, jaxsel
+        def choose(key, data):
+            return jnp.linalg.qr(data.x * jnp.arange(1.0, 33)[:, None, None], "r").sum(axis=(0, 1))
+        x = np.random.default_rng(0).normal(size=(1000, 120, 8))
+        options = {"family": "linear", "method": jaxsel.JaxSelector(choose)}
+        print(jaxsel.select_batch(x[..., 1:], x[..., 0], **options).usable.sum())
+    """
+    assert python("-c", script).stdout.strip() == "1000"
+
+
+def test_a_changed_family_is_never_served_from_a_cache():
+    script = """if True:
+        import jaxsel
+        class Scaled(jaxsel.Family):
+            def __init__(self, factor):
+                self.factor = factor
+            def log_likelihood(self, data, predictor):
+                return -((self.factor * SCALE * data.y - predictor) ** 2).sum()
+        jaxsel.keep_programs()
+        for factor in (1, 2):
+            print(jaxsel.fit_batch([[0], [1], [2]], [0, 1, 2], family=Scaled(factor)).coef[0, 0])
+    """
+    for scale in (1, 10):
+        slopes = python("-c", script.replace("SCALE", str(scale))).stdout.split()
+        assert_allclose(np.array(slopes, float), [scale, 2 * scale])
 
 
 def test_a_grid_compiles_once():

@@ -23,7 +23,7 @@ MARGINS = {
     "visits": simulate.from_scipy(stats.poisson(3)),
 }
 POPULATION = simulate.Population(
-    simulate.Copula.of(MARGINS, [("age", "dose", 0.6)]),
+    simulate.Copula.of(MARGINS, [("age", "dose", 0.6), ("age", "smoker", 0.3)]),
     {"age": 0.03, "smoker": 1.0, "smoker:dose": 0.1},
     simulate.Bernoulli(),
     -4.0,
@@ -46,6 +46,8 @@ def test_margins_correlations_and_effects():
     assert stats.kstest(x["age"], stats.norm(60, 10).cdf).pvalue > 0.001
     assert stats.kstest(x["dose"], stats.gamma(2, scale=3).cdf).pvalue > 0.001
     assert x["smoker"].mean() == approx(0.2, abs=0.005)
+    biserial = 0.3 * stats.norm.pdf(stats.norm.ppf(0.8)) / np.sqrt(0.2 * 0.8)
+    assert np.corrcoef(x["age"], x["smoker"])[0, 1] == approx(biserial, abs=0.01)
     assert (x["visits"].mean(), x["visits"].var()) == approx((3, 3), abs=0.06)
     assert stats.spearmanr(x["age"], x["dose"])[0] == approx(6 / np.pi * np.arcsin(0.3), abs=0.01)
     design = np.column_stack([x["age"], x["smoker"], x["smoker"] * x["dose"]])

@@ -5,6 +5,7 @@ For each line of input it does one timed pass, and prints a line of JSON. peers.
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -113,14 +114,14 @@ def _numba(cell: Cell) -> Callable:
 
 def peer(fit: Callable, arrays: Arrays) -> Work:
     """Fit data sets in turn for a short while. Adding the intercept is not timed."""
-    designs = [np.column_stack([np.ones(len(x)), x]) for x in arrays.pop("x")[:COMPARED]]
+    designs = [np.column_stack([np.ones(len(x)), x]) for x in arrays.pop("x")]
 
     def some() -> tuple[int, Any]:
         end, found = time.perf_counter() + _PASS_SECONDS, []
         while time.perf_counter() < end:
             turn = len(found) % len(designs)
             found.append(fit(designs[turn], arrays["y"][turn])[0][1:])
-        return len(found), found[: len(designs)]
+        return len(found), found[: min(len(designs), COMPARED)]
 
     return some
 
@@ -140,7 +141,10 @@ def main(folder: Path, name: str, device: str) -> None:
         seconds = time.perf_counter() - start
         answer = answer() if callable(answer) else answer
         answer = None if answer is None else np.asarray(answer).tolist()
-        print(json.dumps({"seconds": seconds, "count": count, "answer": answer}), flush=True)
+        found = {"seconds": seconds, "count": count, "answer": answer}
+        if cell.interface == "command":
+            found["child MB"] = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3
+        print(json.dumps(found), flush=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ name <- arguments[2]
 cell <- jsonlite::fromJSON(file.path(folder, "cell.json"))
 n <- cell$n
 p <- cell$p
-count <- min(20, file.size(file.path(folder, "y.bin")) / (8 * n))
+count <- file.size(file.path(folder, "y.bin")) / (8 * n)
 
 doubles <- function(what, each) {
   path <- file.path(folder, paste0(what, ".bin"))
@@ -117,7 +117,7 @@ while (length(readLines(input, 1))) {
   start <- Sys.time()
   for (turn in (seq_len(each) - 1) %% count + 1) found[[turn]] <- work(sets[[turn]])
   seconds <- as.double(Sys.time() - start, units = "secs")
-  answer <- if (name != "one coxph.fit") do.call(rbind, found)
+  answer <- if (name != "one coxph.fit") do.call(rbind, head(found, 20))
   cat(jsonlite::toJSON(list(seconds = seconds, count = each, answer = answer),
                        auto_unbox = TRUE, digits = NA, null = "null"), "\n")
   if (cell$method != "ssvs") each <- ceiling(0.15 * each / seconds)

@@ -5,6 +5,7 @@ Taking turns exposes all to the same load from outside, and the best pass of eac
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -38,10 +39,9 @@ def start(line: list[Any], cores: int, devices: int = 1, **options: Any) -> subp
 
 
 def peak_megabytes(process: subprocess.Popen) -> float:
-    """Wait for a process, and give its largest resident size or that of a child."""
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return usage.ru_maxrss / 1e3
+    """The largest resident size of a running process so far, or 0 if it has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(found[1]) / 1e3 if found else 0.0
 
 
 @dataclass
@@ -115,8 +115,9 @@ def race(
                 if timing.passes and spent + (0 if compiles else timing.cold) < _ENOUGH_SECONDS:
                     one_pass(timing, process)
         for timing, process in running:
-            process.stdin.close()
-            timing.megabytes = peak_megabytes(process) if timing.passes else np.nan
+            if timing.passes:
+                timing.megabytes = timing.passes[-1].get("child MB") or peak_megabytes(process)
+            process.communicate()
     return timings
 
 

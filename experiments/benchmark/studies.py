@@ -24,7 +24,10 @@ def timed_run(
         line, begun = [sys.executable, "-m", "jaxsel", "run", *options, "--out", out], time.time()
         quiet = {"env": {"JAXSEL_CACHE_DIR": cache}, "stdout": subprocess.DEVNULL}
         process = start(line, cores, devices, **quiet)
-        megabytes = peak_megabytes(process)
+        megabytes = 0.0
+        while process.poll() is None:
+            megabytes = max(megabytes, peak_megabytes(process))
+            time.sleep(0.05)
         if process.returncode:
             raise RuntimeError(f"jaxsel run {options} failed.")
         return time.time() - begun, megabytes

@@ -5,6 +5,8 @@ so the traced programs are exported to the same folder. Neither holds any data.
 """
 
 import hashlib
+import inspect
+import io
 import os
 import pickle
 from collections.abc import Callable
@@ -41,9 +43,9 @@ def keep_programs() -> None:
         _folder = folder
 
 
-def traced(function: Callable, arguments: tuple, platform: str, identity: str | None) -> Callable:
-    """`function` for `arguments`, traced by an earlier process if one had the same `identity`."""
-    if _folder is None or identity is None:
+def traced(function: Callable, arguments: tuple, platform: str, parts: Any) -> Callable:
+    """`function` for `arguments`, traced by an earlier process if it was made of equal `parts`."""
+    if _folder is None or (identity := _identity(parts)) is None:
         return function
     key = hashlib.sha256(f"{_code()} {platform} {identity}".encode()).hexdigest()
     path = _folder / f"traced-{key}"
@@ -65,6 +67,26 @@ def traced(function: Callable, arguments: tuple, platform: str, identity: str | 
         with suppress(OSError):
             write_atomically(path, pickle.dumps((content, outputs)))
     return lambda *values: outputs.unflatten(exported.call(*jax.tree.leaves(values)))
+
+
+class _OwnCodeOnly(pickle.Pickler):
+    """Visits every class and function that an object refers to."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if inspect.isclass(value) or inspect.isroutine(value):
+            package = (value.__module__ or "builtins").partition(".")[0]
+            if package not in ("jaxsel", "jax", "jaxlib", "numpy", "builtins", "copyreg"):
+                raise pickle.PicklingError
+        return NotImplemented
+
+
+def _identity(parts: Any) -> str | None:
+    """Text that names `parts` in any process, unless they hold a user's code, which may change."""
+    try:
+        _OwnCodeOnly(io.BytesIO()).dump(parts)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
+    return None if " at 0x" in (text := repr(parts)) else text
 
 
 @cache

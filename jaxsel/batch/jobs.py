@@ -43,8 +43,6 @@ def footprint(rows: int, columns: int, selector: Any = None, history: bool = Fal
         draws = 16 * getattr(selector, "capacity", 0)
         stored += (columns + 1) * max(9 * draws, 150 * columns)
     working = 8 * (_DESIGN_COPIES * rows * (columns + 16) + _TABLEAU_COPIES * columns**2)
-    # Never tile a job that calls LAPACK: a batched call blocks a thread of XLA's pool while it
-    # waits for the others, so one such call on each core never ends.
     side_by_side = isinstance(selector, FixedModel) and rows * columns <= _SMALL
     return Footprint(stored, working, _TILE if side_by_side else 1)
 

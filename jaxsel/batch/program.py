@@ -1,5 +1,6 @@
 """A function of one replicate, compiled for a chunk of them."""
 
+import re
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -30,6 +31,11 @@ if jax.__version_info__ < (0, 11):  # the older code generator, while it lasts, 
     _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 _HASTY = {"xla_backend_optimization_level": 0}
 
+# LAPACK on a stack of matrices, as a user's selector may call it, blocks a thread of XLA's pool
+# while it waits for the others. One such call on each core would never end.
+_BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
+_ONE_AT_A_TIME = threading.Lock()
+
 
 class Program:
     """Call it with the shared inputs and at most `chunk` replicates, from any thread."""
@@ -41,6 +47,7 @@ class Program:
         self._job, self._signature, self._devices, self._tile = job, signature, devices, tile
         self._lock = threading.Lock()
         self._compiled: Any = None
+        self._exclusive = False
 
     @staticmethod
     def of(job: Job, shared: Any, one: Any, hardware: Hardware, tile: int, chunk: int) -> "Program":
@@ -56,7 +63,9 @@ class Program:
         precision = None if self._devices[0].platform == "cpu" else "highest"
         with self._lock, double_precision(), jax.default_matmul_precision(precision):
             if self._compiled is None:
-                self._compiled = self._lower().compile()
+                lowered = self._lower()
+                self._exclusive = bool(_BATCHED_LAPACK.search(lowered.as_text()))
+                self._compiled = lowered.compile()
         return self._compiled
 
     def output(self) -> Any:
@@ -69,8 +78,12 @@ class Program:
         """Compute the first `count` replicates of `batch`. Outputs have `chunk` rows."""
         count = len(jax.tree.leaves(batch)[0]) if count is None else count
         compiled = self.compile()
+        arguments = np.int32(count), shared, jax.tree.map(self._padded, batch)
         with double_precision():
-            return compiled(np.int32(count), shared, jax.tree.map(self._padded, batch))
+            if not self._exclusive:
+                return compiled(*arguments)
+            with _ONE_AT_A_TIME:
+                return jax.block_until_ready(compiled(*arguments))
 
     def _padded(self, rows: Any) -> Any:
         if len(rows) == self.chunk:
@@ -98,7 +111,8 @@ class Program:
         batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((self.chunk, *a.shape), a.dtype), one)
         arguments = jax.ShapeDtypeStruct((), np.int32), shared, batch
         if len(self._devices) == 1:
-            run = traced(run, arguments, self._devices[0].platform, self._identity())
+            parts = self._job, self._signature, self._tile, self.chunk
+            run = traced(run, arguments, self._devices[0].platform, parts)
         options = _CPU_OPTIONS | (_HASTY if self._hasty else {})
         jitted = jax.jit(
             run,
@@ -107,11 +121,6 @@ class Program:
             compiler_options=options if self._devices[0].platform == "cpu" else None,
         )
         return jitted.lower(*arguments)
-
-    def _identity(self) -> str | None:
-        """Text that names this program in any process, unless it holds a function."""
-        text = repr((self._job, self._signature, self._tile, self.chunk))
-        return None if " at 0x" in text else text
 
     def _run_shard(self, count: Array, shared: Any, batch: Any) -> Any:
         each = self.chunk // len(self._devices)

@@ -43,12 +43,11 @@ def total_weight(data: Data) -> Array:
 
 
 def mean(values: Array, data: Data) -> Array:
-    """The weighted mean of `values` (n, ...) over the rows of `data`."""
-    return weighted(jnp.ones(len(data.y)), data.weights) @ values / total_weight(data)
+    """The weighted mean of `values` (..., n) over the rows of `data`."""
+    return values @ weighted(jnp.ones(len(data.y)), data.weights) / total_weight(data)
 
 
 def standard_deviation(values: Array, data: Data) -> Array:
-    """The sample standard deviation (divisor n - 1) of `values` (n, ...)."""
-    size = total_weight(data)
-    squares = weighted(((values - mean(values, data)) ** 2).T, data.weights)
-    return jnp.sqrt(squares.sum(axis=-1) / (size - 1))
+    """The sample standard deviation (divisor n - 1) of `values` (..., n)."""
+    squares = weighted((values - mean(values, data)[..., None]) ** 2, data.weights)
+    return jnp.sqrt(squares.sum(axis=-1) / (total_weight(data) - 1))

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxsel.models.data import Data, standard_deviation
+from jaxsel.models.data import Data
 from jaxsel.models.newton import Fit, fit_columns
 from jaxsel.models.problem import Model, Problem, prepare
 from jaxsel.models.significance import Trouble
@@ -61,20 +61,14 @@ def estimates(
 
     covariance = _covariance(problem, fit, dispersion)
     se = jnp.sqrt(jnp.diag(problem.uncentre(problem.uncentre(covariance).T)))
-    usable = model.usable(status)
+    usable, part = model.usable(status), jnp.abs(step) * problem.scale
     return Estimates(
         jnp.where(usable & ~aliased, problem.uncentre(fit.coef), jnp.nan),
         jnp.where(usable & fit.columns, se, jnp.nan),
         jnp.where(usable, log_likelihood, jnp.nan),
         status.astype(jnp.int32),
-        lax.cond(status == Status.SEPARATION, _separating, lambda *_: asked & False, problem, step),
+        (status == Status.SEPARATION) & (part > _INVOLVED * part.max()),
     )
-
-
-def _separating(problem: Problem, step: Array) -> Array:
-    scale = standard_deviation(problem.data.x, problem.data)
-    part = jnp.abs(step) * problem.with_intercept(scale, 0)
-    return part > _INVOLVED * part.max()
 
 
 def _covariance(problem: Problem, fit: Fit, dispersion: Array) -> Array:

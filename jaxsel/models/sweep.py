@@ -89,7 +89,7 @@ def _sweep_panels(tableau: Array, least: Array, floor: Array) -> Swept:
         limits = jnp.where(own < number * _PANEL, jnp.inf, least[own])
         rows = lax.dynamic_slice_in_dim(state.tableau, first, _PANEL)
 
-        def step(rows: Array, slot: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+        def step(rows: Array, slot: Array) -> tuple[Array, Values]:
             row, here = pick(rows, slot), jnp.arange(len(tableau)) == first + slot
             found = pick(row, first + slot)
             go, edge = found > pick(limits, slot), jnp.where(here, -1.0, row)

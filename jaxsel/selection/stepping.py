@@ -60,12 +60,11 @@ class Stepping(Rule):
 
     def start(self, problem: Problem, terms: Terms) -> tuple[Array, _Memory]:
         included = jnp.where(self.start_full, self.offered, terms.forced)
-        data = problem.data
-        scale = standard_deviation(data.x, data)
+        data, scale = problem.data, problem.scale
         if problem.model.family.least_squares:
             scale /= standard_deviation(data.y, data)
         seen = jnp.tile(included, (self.max_steps(len(included)), 1))
-        memory = _Memory(seen, jnp.int32(0), jnp.array(False), problem.with_intercept(scale, 0))
+        memory = _Memory(seen, jnp.int32(0), jnp.array(False), scale)
         return included, memory
 
     def move(self, problem: Problem, terms: Terms, fit: Fit, memory: _Memory) -> Move:

@@ -59,8 +59,8 @@ class Tabulated:
 
 
 def binary(probability: float) -> Discrete:
-    """1 with the given probability, else 0. It is 1 where the normal is *low*."""
-    return ordinal([probability, 1 - probability], [1, 0])
+    """1 with the given probability, else 0."""
+    return ordinal([1 - probability, probability])
 
 
 def ordinal(probabilities: Sequence[float], values: Sequence[float] | None = None) -> Discrete:

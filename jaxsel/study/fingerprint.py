@@ -1,6 +1,5 @@
 """Describe the parts of a study as plain values, so that a store can tell when one has changed."""
 
-import dataclasses
 import hashlib
 import inspect
 import json
@@ -35,7 +34,7 @@ def plain(value: Any) -> Any:
         described["state"] = plain([value.func, value.args, value.keywords])
     elif package not in ("jaxsel", "jax", "pandas"):
         described["code"] = _code(owner)
-        if dataclasses.is_dataclass(value) and owner is not value:
+        if owner is not value and hasattr(value, "__dict__"):
             described["state"] = plain(vars(value))
     return described
 

@@ -1,7 +1,6 @@
 """The protocol that a model family fulfils."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import jax
@@ -16,7 +15,6 @@ Outcome = Any
 _STRETCH_CELLS = 30_000
 
 
-@dataclass(frozen=True)
 class Family(ABC):
     """A likelihood that depends on the coefficients through a linear predictor.
 
@@ -33,6 +31,13 @@ class Family(ABC):
     least_squares: ClassVar[bool] = False
     #: True where `y` must be 0 or 1.
     binary: ClassVar[bool] = False
+
+    # Equal families share a compiled program, so every attribute of a subclass must count.
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
 
     @abstractmethod
     def log_likelihood(self, outcome: Outcome, predictor: Array) -> Array:

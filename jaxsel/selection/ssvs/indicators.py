@@ -62,7 +62,11 @@ def scan(
     normaliser = precision * surrogate.increment_mean[columns] ** 2
     width = posterior.terms.columns.shape[1]
 
-    def odds(now: Indicators) -> Array:
+    variance, bar = 1 / precision, (uniforms / (1 - uniforms)) ** 2
+
+    def beats(now: Indicators, bar: Array) -> Array:
+        """Whether the square of each move's odds is above `bar`."""
+
         def block(columns: Array, filled: Array) -> tuple[Array, Array]:
             matrix = now.tableau[columns[:, None], columns]
             tableau, pivots = sweep(border(matrix, now.border[columns]), filled, -jnp.inf)
@@ -71,13 +75,13 @@ def scan(
         # The pivot of a column that leaves is negative, which turns the same formula round.
         fit, pivots = jax.vmap(block)(columns, filled)
         leaves = jnp.repeat(now.gamma[moves], width, axis=1)
-        volume = jnp.where(filled, jnp.where(leaves, -pivots * precision, pivots / precision), 1.0)
+        volume = jnp.where(filled, pivots * jnp.where(leaves, -precision, variance), 1).prod(axis=1)
         fit -= jnp.where(filled, jnp.where(leaves, -normaliser, normaliser), 0.0).sum(axis=1)
         prior = posterior.indicators.log_odds(now.gamma, moves, surrogate.prior_table)
-        return jnp.exp(fit / 2 + prior) * lax.rsqrt(volume.prod(axis=1))
+        return (volume > 0) & (jnp.exp(fit + 2 * prior) > bar * volume)
 
     def accepted(now: Indicators) -> Array:
-        return offered & (jax.vmap(odds)(now) * (1 - uniforms) > uniforms)
+        return offered & jax.vmap(beats)(now, bar)
 
     return _walk(posterior, state, moves, backwards, accepted)
 

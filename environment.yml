@@ -1,0 +1,18 @@
+# jaxsel with its tests and every benchmark peer: conda env create -f environment.yml
+name: jaxsel
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.13
+  - pip
+  - r-base=4.4
+  - r-boomspikeslab
+  - r-fastglm
+  - r-jsonlite
+  - r-logistf
+  - r-rfast
+  - r-rjags
+  - r-survival
+  - pip:
+      - -e .[dev,bench]
