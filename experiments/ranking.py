@@ -1,6 +1,6 @@
 """How the ranking of the Swartz methods, with an intercept, changes with cases and candidates.
 
-python -m experiments.ranking [--replicates 200]
+python -m experiments.ranking [--replicates 30] [--cases 100 1000] [--candidates 12 40]
 """
 
 import argparse
@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import jaxsel
 
-CASES = [100, 500, 2000, 10_000]
-CANDIDATES = [12, 40, 100]
+CASES = [100, 1000, 10_000]
+CANDIDATES = [12, 100]
 
 
 def study(cases: list[int], candidates: list[int], diseases: list[str]) -> jaxsel.Study:
@@ -28,13 +28,13 @@ def study(cases: list[int], candidates: list[int], diseases: list[str]) -> jaxse
         ]
         grid = {"candidates": widths, "cases": sizes}
         scenarios.append(base | {"terms": [*base["terms"], "noise"], "grid": grid})
-    paper = {"spike_variance": 0.001, "standardize": False, "w": 0.25}
+    ssvs = {"method": "ssvs", "w": 0.25, "max_draws": 2**14}
     methods = [
         {"method": "ci", "setting": "0.95"},
         {"method": "backward", "screen": 0.95, "grid": {"alpha": [0.01, 0.05]}},
         {"method": "forward", "screen": 0.95, "grid": {"alpha": [0.01, 0.05]}},
-        {"method": "ssvs", "setting": "paper's prior", **paper},
-        {"method": "ssvs", "setting": "default prior", "w": 0.25},
+        ssvs | {"setting": "paper's prior", "spike_variance": 0.001, "standardize": False},
+        ssvs | {"setting": "default prior"},
     ]
     return jaxsel.Study(
         name="ranking", defaults=swartz["defaults"], scenarios=scenarios, methods=methods
@@ -56,7 +56,7 @@ def plot(table: pd.DataFrame) -> Figure:
     """A panel for each disease and number of candidates."""
     panels = table.groupby(["disease", "candidates"])
     rows = table["disease"].nunique()
-    figure = Figure((11, 0.5 + 2.6 * rows), layout="constrained")
+    figure = Figure((9, 0.5 + 2.6 * rows), layout="constrained")
     grid = figure.subplots(rows, len(panels) // rows, sharex=True, squeeze=False)
     for axes, ((disease, candidates), panel) in zip(grid.flat, panels, strict=True):
         for name, line in panel.groupby("name", sort=False):
@@ -74,13 +74,17 @@ def plot(table: pd.DataFrame) -> Figure:
 def main() -> None:
     """Run, or resume, the study; print the table and write the plot."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=200)
+    parser.add_argument("--replicates", type=int, default=30)
+    parser.add_argument("--cases", type=int, nargs="+", default=CASES)
+    parser.add_argument("--candidates", type=int, nargs="+", default=CANDIDATES)
     parser.add_argument("--diseases", nargs="+", default=["disease1", "disease2", "disease3"])
     parser.add_argument("--out", type=Path, default=Path("results/ranking"))
     options = parser.parse_args()
     jaxsel.keep_programs()
     result = jaxsel.run(
-        study(CASES, CANDIDATES, options.diseases), options.replicates, out=options.out
+        study(options.cases, options.candidates, options.diseases),
+        options.replicates,
+        out=options.out,
     )
     table = errors(result)
     wide = table.pivot_table("wrong", ["disease", "candidates", "cases"], "name", sort=False)

@@ -14,6 +14,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Compiling is most of the tests' time, and this level takes a quarter off it.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

@@ -15,7 +15,7 @@ from experiments.benchmark.cells import Cell
 
 
 def test_swartz_agrees_with_the_paper():
-    result = jaxsel.run("swartz2008")
+    result = jaxsel.run("swartz2008", replicates=200)
     cells = swartz.compare(result, "as_published")
     assert len(cells["published"]) == len(result.selection) == 812
     assert cells["published"]["agrees"].sum() >= 775
