@@ -79,7 +79,7 @@ def p_values(family: str, count: int, kind: type = jaxsel.SSVS, seed: int = 0) -
 
 
 if __name__ == "__main__":
-    replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
+    replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 5000
     for name in FAMILIES:
         for sampler in (jaxsel.SSVS, Broken):
             values = p_values(name, replicates, sampler).items()
