@@ -60,10 +60,10 @@ def studies(device: str) -> pd.DataFrame:
     rows = []
     with tempfile.TemporaryDirectory() as cache:
         for replicates, cores, devices in [
-            (2000, 2, 1),
-            (20_000, 2, 1),
-            (20_000, 1, 1),
-            (20_000, 2, 2),
+            (500, 2, 1),
+            (5000, 2, 1),
+            (5000, 1, 1),
+            (5000, 2, 2),
         ]:
             line, hardware = (
                 ["dunkler2014", "--device", device],
