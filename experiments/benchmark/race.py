@@ -17,10 +17,10 @@ import numpy as np
 
 from experiments.benchmark import data
 from experiments.benchmark.cells import Cell
+from jaxsel.selection.ssvs.method import CHAINS
 
 ROOT = Path(__file__).parents[2]
 _IN_PYTHON = ("jaxsel", "statsmodels", "numba", "imports")
-_CHAINS = 16
 _ENOUGH_SECONDS = 4
 _ABSENT = ("there is no package called", "ModuleNotFoundError")
 
@@ -106,7 +106,7 @@ def race(
                 continue
             running.append((timing, process))
             if one_pass(timing, process) and cell.method == "ssvs":
-                shape = _CHAINS if timing.name == "jaxsel" else 1, -1, 2 * cell.p
+                shape = CHAINS if timing.name == "jaxsel" else 1, -1, 2 * cell.p
                 timing.ess = smallest_ess(np.fromfile(folder / "draws").reshape(shape))
         for _ in range(rounds):
             for timing, process in running:

@@ -45,7 +45,7 @@ class Stop(IntEnum):
 
 
 class Step(NamedTuple):
-    """The record of one step. Valuess are (T,), and hold something where `action` does."""
+    """The record of one step. Arrays are (T,), and hold something where `action` does."""
 
     action: Values
     statistic: Values
