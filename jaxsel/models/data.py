@@ -1,5 +1,6 @@
 """One data set, as arrays."""
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -47,7 +48,18 @@ def mean(values: Array, data: Data) -> Array:
     return values @ weighted(jnp.ones(len(data.y)), data.weights) / total_weight(data)
 
 
-def standard_deviation(values: Array, data: Data) -> Array:
-    """The sample standard deviation (divisor n - 1) of `values` (..., n)."""
-    squares = weighted((values - mean(values, data)[..., None]) ** 2, data.weights)
+def column_means(data: Data) -> Array:
+    """(p,) the weighted means of the covariates, without transposing them."""
+    if data.weights is not None:
+        return data.weights @ data.x / total_weight(data)
+    rows, width = data.x.shape
+    abreast = math.gcd(rows, 8)  # several short rows fill a vector register
+    sums = jnp.ones(rows // abreast) @ data.x.reshape(rows // abreast, abreast * width)
+    return sums.reshape(abreast, width).sum(axis=0) / rows
+
+
+def standard_deviation(values: Array, data: Data, means: Array | None = None) -> Array:
+    """The sample standard deviation (divisor n - 1) of `values` (..., n) about their `means`."""
+    means = mean(values, data) if means is None else means
+    squares = weighted((values - means[..., None]) ** 2, data.weights)
     return jnp.sqrt(squares.sum(axis=-1) / (total_weight(data) - 1))

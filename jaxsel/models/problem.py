@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsel.models.data import Data, mean, standard_deviation, total_weight
+from jaxsel.models.data import Data, column_means, standard_deviation, total_weight
 from jaxsel.models.families import Family, Logistic
 from jaxsel.models.families.base import Outcome
 from jaxsel.precision import require_float64
@@ -61,6 +61,7 @@ class Problem:
     design: Array  # (k, rows), centred, in the family's order of rows
     outcome: Outcome
     centre: Array  # (k,), what was subtracted from each column
+    means: Array  # (k,), of the columns as they were given
     scale: Array  # (k,), each column's standard deviation
     size: Array  # the number of rows, counting weights
     status: Array  # OK, or why nothing can be fitted
@@ -89,12 +90,15 @@ def prepare(data: Data, model: Model) -> Problem:
         for values in (data.x, data.y, data.time, data.weights)
     )
     data = Data(x, y, time, data.strata, weights)
-    rows = jnp.pad(data.x.T, ((model.offset, 0), (0, 0)), constant_values=1.0)
-    means, scale = mean(rows, data), standard_deviation(rows, data)
-    centre = jnp.where(model.centred & (jnp.arange(len(rows)) >= model.offset), means, 0.0)
-    design, outcome = model.family.prepare(rows - centre[:, None], data)
+    means = column_means(data)
+    centre = jnp.where(model.centred, means, 0.0)
+    before = model.offset, 0  # the intercept
+    design = jnp.pad((data.x - centre).T, (before, (0, 0)), constant_values=1.0)
+    centre, means = jnp.pad(centre, before), jnp.pad(means, before, constant_values=1.0)
+    scale = standard_deviation(design, data, means - centre)
+    design, outcome = model.family.prepare(design, data)
     # Any missing or infinite value reaches this sum.
     checksum = means.sum() + data.y.sum() + (0.0 if time is None else time.sum())
     status = jnp.where(model.family.varies(outcome), Status.OK, Status.CONSTANT_OUTCOME)
     status = jnp.where(jnp.isfinite(checksum), status, Status.NOT_FINITE).astype(jnp.int32)
-    return Problem(model, data, design, outcome, centre, scale, total_weight(data), status)
+    return Problem(model, data, design, outcome, centre, means, scale, total_weight(data), status)

@@ -5,14 +5,13 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxsel.models.data import Data, weighted
+from jaxsel.models.data import Data
+from jaxsel.models.products import outer_sum
 
 #: Whatever a family's `prepare` wants to keep about the outcome: any pytree.
 Outcome = Any
-
-_STRETCH_CELLS = 30_000
 
 
 class Family(ABC):
@@ -76,26 +75,3 @@ class Family(ABC):
     ) -> Outcome:
         """The outcome whose information gives the standard errors of a Firth fit."""
         return outcome
-
-
-def outer_sum(scores: Array, weights: Array | None) -> Array:
-    """Sum the outer products of `scores` (k, n), where a row of weight w stands for w people."""
-    share = None if weights is None else 1 / jnp.where(weights > 0, weights, 1.0)
-    return cross_products(scores, share)
-
-
-def cross_products(rows: Array, weights: Array | None) -> Array:
-    """``(rows * weights) @ rows.T``, in stretches that stay in the cache and need no large copy."""
-    width, count = rows.shape
-    length = max(_STRETCH_CELLS // width, 1024)
-
-    def stretch(start: Array | int, size: int) -> Array:
-        part = lax.dynamic_slice_in_dim(rows, start, size, 1)
-        share = None if weights is None else lax.dynamic_slice_in_dim(weights, start, size)
-        return weighted(part, share) @ part.T
-
-    if count <= 2 * length:
-        return weighted(rows, weights) @ rows.T
-    whole, rest = divmod(count, length)
-    last = stretch(count - rest, rest)
-    return lax.fori_loop(0, whole, lambda j, total: total + stretch(j * length, length), last)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models.data import Data, weighted
-from jaxsel.models.families.base import Family, outer_sum
+from jaxsel.models.families.base import Family
 from jaxsel.models.families.cox import Cox, RiskSets
 from jaxsel.models.families.ordering import (
     group_bounds,
@@ -17,6 +17,7 @@ from jaxsel.models.families.ordering import (
     sort_order,
     take,
 )
+from jaxsel.models.products import outer_sum
 
 _LOG_ZERO = -1e30  # finite, so that derivatives stay finite
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models.data import Data, weighted
-from jaxsel.models.families.base import Family, cross_products, outer_sum
+from jaxsel.models.families.base import Family
 from jaxsel.models.families.logs import sum_of_logs
 from jaxsel.models.families.ordering import (
     group_bounds,
@@ -16,6 +16,7 @@ from jaxsel.models.families.ordering import (
     sort_order,
     take,
 )
+from jaxsel.models.products import cross_products, outer_sum
 
 Ties = Literal["efron", "breslow"]
 

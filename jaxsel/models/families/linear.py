@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models.data import Data, mean, weighted
-from jaxsel.models.families.base import Family, cross_products, outer_sum
+from jaxsel.models.families.base import Family
+from jaxsel.models.products import cross_products, outer_sum
 from jaxsel.models.sweep import ALIASED, border, sweep
 
 

@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models.data import Data, mean, weighted
-from jaxsel.models.families.base import Family, cross_products
+from jaxsel.models.families.base import Family
 from jaxsel.models.families.logs import log_product
+from jaxsel.models.products import cross_products
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,73 @@
+"""Weighted sums of products of columns: the work behind every information matrix."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsel.models.data import weighted
+
+_STRETCH_CELLS = 30_000
+# The side of a block of sums that a CPU takes in one pass, and the most columns for which that
+# beats a matrix product. From JAX 0.11, only a lone sum is vectorised.
+_BLOCK, _WIDEST = (4, 256) if jax.__version_info__ < (0, 11) else (1, 24)
+
+
+def cross_products(rows: Array, weights: Array | None) -> Array:
+    """``(rows * weights) @ rows.T``, in stretches that stay in the cache and need no large copy."""
+    width, count = rows.shape
+    length = max(_STRETCH_CELLS // width, 512)
+
+    def stretch(start: Array | int, size: int) -> Array:
+        part = lax.dynamic_slice_in_dim(rows, start, size, 1)
+        share = None if weights is None else lax.dynamic_slice_in_dim(weights, start, size)
+        return _symmetric(part, share) if width <= _WIDEST else _product(part, share)
+
+    if count <= 2 * length:
+        return stretch(0, count)
+    whole, rest = divmod(count - 1, length)
+    last = stretch(whole * length, rest + 1)
+    return lax.fori_loop(0, whole, lambda j, total: total + stretch(j * length, length), last)
+
+
+def outer_sum(scores: Array, weights: Array | None) -> Array:
+    """Sum the outer products of `scores` (k, n), where a row of weight w stands for w people."""
+    share = None if weights is None else 1 / jnp.where(weights > 0, weights, 1.0)
+    return cross_products(scores, share)
+
+
+def _product(rows: Array, weights: Array | None) -> Array:
+    return weighted(rows, weights) @ rows.T
+
+
+@jax.custom_jvp
+def _symmetric(rows: Array, weights: Array | None) -> Array:
+    return lax.platform_dependent(rows, weights, cpu=_triangle, default=_product)
+
+
+_symmetric.defjvp(lambda values, changes: jax.jvp(_product, values, changes))
+
+
+def _triangle(rows: Array, weights: Array | None) -> Array:
+    """Sum only the blocks of the lower triangle, each in vector registers, and mirror them."""
+    # Apart, the rows would be gathered once outside a caller's loop, and fill the memory.
+    rows, weights = lax.optimization_barrier((rows, weights))
+    width = len(rows)
+    down, across = np.tril_indices(-(-width // _BLOCK))
+
+    def members(blocks: np.ndarray) -> list[Array]:
+        slots = np.minimum(_BLOCK * blocks + np.arange(_BLOCK)[:, None], width - 1)
+        return [rows.at[slot].get(mode="promise_in_bounds") for slot in slots]
+
+    right = [weighted(row, weights) for row in members(across)]
+    terms = [a * b for a in members(down) for b in right]
+    sums = lax.reduce(terms, [np.zeros(())] * len(terms), _add_each, (1,))
+    index = np.arange(width)
+    i, inner_i = divmod(np.maximum.outer(index, index), _BLOCK)
+    j, inner_j = divmod(np.minimum.outer(index, index), _BLOCK)
+    position = (inner_i * _BLOCK + inner_j) * len(down) + i * (i + 1) // 2 + j
+    return jnp.concatenate(sums).at[position].get(mode="promise_in_bounds")
+
+
+def _add_each(left: list[Array], right: list[Array]) -> list[Array]:
+    return list(map(lax.add, left, right))
