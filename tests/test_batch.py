@@ -69,11 +69,11 @@ def test_candidates_limit_a_method():
 def test_the_accelerator_path_gives_the_same_results(monkeypatch, method):
     """Whole chunks under one vmap, as on a GPU."""
     arrays = part(ARRAYS, slice(3))
-    tiled = jaxsel.select_batch(**arrays, method=method)
-    monkeypatch.setattr(Hardware, "tiled", False)
+    looped = jaxsel.select_batch(**arrays, method=method)
+    monkeypatch.setattr(Hardware, "in_turn", False)
     monkeypatch.setattr(Hardware, "memory", lambda self: 10**9)
     whole = jaxsel.select_batch(**arrays, method=method)
-    assert_allclose(whole.coef, tiled.coef, atol=0.03 if method.random else 1e-9)
+    assert_allclose(whole.coef, looped.coef, atol=0.03 if method.random else 1e-9)
     assert Hardware.find().chunk(Footprint(10**6, 9 * 10**6), 10**6) == 50
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.batch.executor import replicate_key
+from jaxsel.batch.jobs import run_selector
 from jaxsel.models import Data, Estimates, Model, Terms, fit_columns, prepare, term_tests
 from jaxsel.models.estimates import estimates
 from jaxsel.models.neighbours import columns_of, included_in
@@ -86,11 +87,12 @@ class SelectInResample:
                 lambda values: jnp.take(values, drawn, axis=0, mode="clip"), original
             )
             absent = (data.x == 0).all(axis=0)
-        selection = selector(replicate_key(root, number), prepare(data, self.model), terms)
+        key = replicate_key(root, number)
+        selection = run_selector(selector, key, prepare(data, self.model), terms)
         own, tested = (
             performance(d, self.model, selection.estimates.coef) for d in (data, original)
         )
-        return Resample(selection._replace(history=None), absent, own, tested)
+        return Resample(selection, absent, own, tested)
 
 
 @dataclass(frozen=True)
@@ -103,5 +105,4 @@ class SelectInNull:
     def __call__(self, shared: tuple[Shared, Array], number: Array) -> Any:
         (selector, terms, root, data), outcomes = shared
         data = null_data(replicate_key(outcomes, number), data, self.scheme)
-        selection = selector(replicate_key(root, number), prepare(data, self.model), terms)
-        return selection._replace(history=None)
+        return run_selector(selector, replicate_key(root, number), prepare(data, self.model), terms)

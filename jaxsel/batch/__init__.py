@@ -1,1 +1,1 @@
-"""Tiles, chunks, threads and devices: the only code that knows about replicates."""
+"""Chunks, threads and devices: the only code that knows about replicates."""

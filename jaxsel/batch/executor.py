@@ -81,7 +81,7 @@ def map_replicates(
     """Stack ``job(shared, one)`` over the replicates, whose arrays `inputs` gives by range."""
     one = jax.tree.map(lambda rows: rows[0], inputs(range(1)))
     chunk = hardware.chunk(footprint, replicates)
-    program = Program.of(job, shared, one, hardware, footprint.tile, chunk)
+    program = Program.of(job, shared, one, hardware, chunk)
 
     def work(piece: range) -> Any:
         return to_host(program(shared, inputs(piece)), len(piece))

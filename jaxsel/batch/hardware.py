@@ -1,11 +1,13 @@
 """Where a batch runs, and in what pieces."""
 
+import math
 import os
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import DTypeLike
 
 from jaxsel.errors import InputError, require
 
@@ -20,37 +22,28 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def aligned_empty(shape: tuple[int, ...]) -> np.ndarray:
-    """An array of doubles on a 64-byte boundary, which XLA can use without copying it."""
-    size = int(np.prod(shape))
-    room = np.empty(size + 8)
-    start = -room.ctypes.data % 64 // 8
-    return room[start : start + size].reshape(shape)
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarray:
+    """An array on a 64-byte boundary, which XLA can use without copying it."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    return room[start : start + size].view(dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """What one replicate needs.
-
-    Attributes
-    ----------
-    stored, working
-        Bytes of inputs and outputs, and bytes in use while it is computed.
-    tile
-        How many replicates a CPU core should compute side by side.
-    """
+    """The bytes of one replicate's inputs and outputs, and those in use while it is computed."""
 
     stored: int
     working: int
-    tile: int = 1
 
 
 @dataclass(frozen=True)
 class Hardware:
     """Devices, and the threads that feed them.
 
-    A CPU works through a chunk in small tiles that fit its cache. An accelerator takes the whole
-    chunk as one tile. Several devices share each chunk.
+    A CPU works through a chunk one replicate at a time, which stays in its cache. An accelerator
+    computes them all side by side. Several devices share each chunk.
 
     `hasty` halves the time to compile for a CPU and slows the program fivefold, which suits one
     small data set.
@@ -81,8 +74,8 @@ class Hardware:
         return cls(devices, workers or default, chunk_size)
 
     @property
-    def tiled(self) -> bool:
-        """Whether chunks are computed a tile at a time."""
+    def in_turn(self) -> bool:
+        """Whether the replicates of a chunk are computed one after another."""
         return self.devices[0].platform == "cpu"
 
     def chunk(self, footprint: Footprint, replicates: int) -> int:
@@ -93,14 +86,13 @@ class Hardware:
         count = len(self.devices)
         if self.chunk_size is not None:
             each = -(-self.chunk_size // count)
-        elif self.tiled:
+        elif self.in_turn:
             each = min(_CPU_CHUNK, _CPU_CHUNK_BYTES // footprint.stored)
         else:
             room = _GPU_SHARE * self.memory() / (footprint.stored + footprint.working)
             enough = 1 << (-(-replicates // count) - 1).bit_length()
             each = min(_GPU_CHUNK, int(room), enough)
-        tile = footprint.tile if self.tiled else 1
-        return count * tile * max(1, -(-each // tile))
+        return count * max(1, each)
 
     def memory(self) -> int:
         """The bytes that JAX may use on the smallest accelerator."""

@@ -9,9 +9,9 @@ from jax import Array
 from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.hardware import Footprint
 from jaxsel.errors import DataError, require
-from jaxsel.models import Data, Layout, Model, Terms, prepare
+from jaxsel.kernels import joined
+from jaxsel.models import Data, Layout, Model, Problem, Terms, prepare
 from jaxsel.selection import Method, Selection, Selector
-from jaxsel.selection.screening import FixedModel
 
 MAX_COLUMNS = 1_000
 MAX_CELLS = 250_000_000  # rows times columns in one data set
@@ -19,8 +19,6 @@ MAX_REPLICATES = 10_000_000
 
 _DESIGN_COPIES = 12
 _TABLEAU_COPIES = 100  # SSVS holds a few for each of its chains
-_SMALL = 2_000  # cells, up to which plain fits gain from running side by side
-_TILE = 16
 
 
 @dataclass(frozen=True)
@@ -32,19 +30,30 @@ class Select:
 
     def __call__(self, shared: tuple[Selector, Terms, Array], one: tuple[Data, Array]) -> Selection:
         (selector, terms, root), (data, number) = shared, one
-        result = selector(replicate_key(root, number), prepare(data, self.model), terms)
-        return result if self.history else result._replace(history=None)
+        problem = prepare(data, self.model)
+        return run_selector(selector, replicate_key(root, number), problem, terms, self.history)
+
+
+def run_selector(
+    selector: Selector, key: Array, problem: Problem, terms: Terms, history: bool = False
+) -> Selection:
+    """Select in one replicate. The search is joined even where preparing it needed a sort."""
+
+    def search() -> Selection:
+        result = selector(key, problem, terms)
+        return result if history else result._replace(history=None)
+
+    return joined(search)
 
 
 def footprint(rows: int, columns: int, selector: Any = None, history: bool = False) -> Footprint:
-    """Estimate one replicate's memory, and choose its tile."""
+    """Estimate one replicate's memory."""
     stored = 8 * (rows + 8) * (columns + 4)
     if history:
         draws = 16 * getattr(selector, "capacity", 0)
         stored += (columns + 1) * max(9 * draws, 150 * columns)
     working = 8 * (_DESIGN_COPIES * rows * (columns + 16) + _TABLEAU_COPIES * columns**2)
-    side_by_side = isinstance(selector, FixedModel) and rows * columns <= _SMALL
-    return Footprint(stored, working, _TILE if side_by_side else 1)
+    return Footprint(stored, working)
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -10,12 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxsel.batch.cache import traced
-from jaxsel.batch.hardware import Hardware
+from jaxsel.batch.hardware import Hardware, aligned_empty
+from jaxsel.kernels import joined, joining
 from jaxsel.precision import double_precision
-from jaxsel.pytrees import blank, put
+from jaxsel.pytrees import blank, nbytes, put
 
 #: ``job(shared, one)``: pure and hashable. Equal jobs on equal shapes share a compiled program.
 Job = Callable[[Any, Any], Any]
@@ -29,6 +30,9 @@ _CPU_OPTIONS: dict[str, Any] = {
 }
 if jax.__version_info__ < (0, 11):  # the older code generator, while it lasts, takes half as long
     _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
+# Up to this many bytes of input, a replicate is left to one core, and its loops can be joined.
+_ONE_CORE_BYTES = 8 * 2**20
+_ONE_CORE = {"xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner"}
 _HASTY = {"xla_backend_optimization_level": 0}
 
 # LAPACK on a stack of matrices, as a user's selector may call it, blocks a thread of XLA's pool
@@ -41,31 +45,35 @@ class Program:
     """Call it with the shared inputs and at most `chunk` replicates, from any thread."""
 
     def __init__(
-        self, job: Job, signature: Any, devices: tuple, tile: int, chunk: int, hasty: bool
+        self, job: Job, signature: Any, devices: tuple, chunk: int, in_turn: bool, hasty: bool
     ) -> None:
-        self.chunk, self._hasty = chunk, hasty
-        self._job, self._signature, self._devices, self._tile = job, signature, devices, tile
+        self.chunk, self._in_turn, self._hasty = chunk, in_turn, hasty
+        self._job, self._signature, self._devices = job, signature, devices
+        structure, shapes = signature
+        self._inputs = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
+        self._one_core = in_turn and nbytes(self._inputs) <= _ONE_CORE_BYTES
         self._lock = threading.Lock()
         self._compiled: Any = None
         self._exclusive = False
 
     @staticmethod
-    def of(job: Job, shared: Any, one: Any, hardware: Hardware, tile: int, chunk: int) -> "Program":
+    def of(job: Job, shared: Any, one: Any, hardware: Hardware, chunk: int) -> "Program":
         """The program for inputs shaped like `shared` and like the single replicate `one`."""
         leaves, structure = jax.tree.flatten((shared, one))
         signature = structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-        tile = tile if hardware.tiled else chunk // len(hardware.devices)
-        return _cached(job, signature, hardware.devices, tile, chunk, hardware.hasty)
+        return _cached(job, signature, hardware.devices, chunk, hardware.in_turn, hardware.hasty)
 
     def compile(self) -> Any:
         """Compile now, unless that has been done."""
-        # Accelerators must not round products to TF32. A CPU never does, and would only slow down.
-        precision = None if self._devices[0].platform == "cpu" else "highest"
-        with self._lock, double_precision(), jax.default_matmul_precision(precision):
+        with self._lock:
             if self._compiled is None:
-                lowered = self._lower()
-                self._exclusive = bool(_BATCHED_LAPACK.search(lowered.as_text()))
-                self._compiled = lowered.compile()
+                # Accelerators must not round products to TF32. A CPU would only slow down.
+                precision = None if self._devices[0].platform == "cpu" else "highest"
+                with double_precision(), jax.default_matmul_precision(precision):
+                    with joining(self._one_core):
+                        lowered = self._lower()
+                    self._exclusive = bool(_BATCHED_LAPACK.search(lowered.as_text()))
+                    self._compiled = lowered.compile()
         return self._compiled
 
     def output(self) -> Any:
@@ -88,37 +96,31 @@ class Program:
     def _padded(self, rows: Any) -> Any:
         if len(rows) == self.chunk:
             return rows
-        padded = np.zeros((self.chunk, *rows.shape[1:]), rows.dtype)
+        padded = aligned_empty((self.chunk, *rows.shape[1:]), rows.dtype)  # the rest is never read
         padded[: len(rows)] = rows
         return padded
 
     def _lower(self) -> Any:
-        run: Any = self._run
-        everywhere = split = SingleDeviceSharding(self._devices[0])
-        if len(self._devices) > 1:
-            mesh = Mesh(np.array(self._devices), ("replicates",))
-            whole, part = PartitionSpec(), PartitionSpec("replicates")
-            everywhere, split = NamedSharding(mesh, whole), NamedSharding(mesh, part)  # type: ignore[assignment]
-            run = jax.shard_map(
-                self._run_shard,
-                mesh=mesh,
-                in_specs=(whole, whole, part),
-                out_specs=part,
-                check_vma=False,
-            )
-        structure, shapes = self._signature
-        shared, one = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
+        shared, one = self._inputs
         batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((self.chunk, *a.shape), a.dtype), one)
         arguments = jax.ShapeDtypeStruct((), np.int32), shared, batch
+        platform = self._devices[0].platform
+        mesh = Mesh(np.array(self._devices), ("replicates",))
+        whole, part = PartitionSpec(), PartitionSpec("replicates")
         if len(self._devices) == 1:
-            parts = self._job, self._signature, self._tile, self.chunk
-            run = traced(run, arguments, self._devices[0].platform, parts)
-        options = _CPU_OPTIONS | (_HASTY if self._hasty else {})
+            parts = self._job, self._signature, self.chunk, self._in_turn
+            run, part = traced(self._run, arguments, platform, parts), whole
+        else:
+            specs: dict[str, Any] = {"in_specs": (whole, whole, part), "out_specs": part}
+            run = jax.shard_map(self._run_shard, mesh=mesh, check_vma=False, **specs)
+        everywhere, split = NamedSharding(mesh, whole), NamedSharding(mesh, part)
+        options = _CPU_OPTIONS | (_ONE_CORE if self._one_core else {})
+        options |= _HASTY if self._hasty else {}
         jitted = jax.jit(
             run,
             in_shardings=(everywhere, everywhere, split),
             out_shardings=split,
-            compiler_options=options if self._devices[0].platform == "cpu" else None,
+            compiler_options=options if platform == "cpu" else None,
         )
         return jitted.lower(*arguments)
 
@@ -129,23 +131,21 @@ class Program:
         )
 
     def _run(self, count: Array, shared: Any, batch: Any) -> Any:
-        tile, size = self._tile, self.chunk // len(self._devices)
-        # Without vmap, a loop stops when its one replicate is done and a cond takes one branch.
-        job = jax.jit(self._job if tile == 1 else jax.vmap(self._job, in_axes=(None, 0)))
+        size, job = self.chunk // len(self._devices), jax.jit(self._job)
 
-        def inputs(number: Array | int) -> Any:
-            # Padding repeats a real replicate, so that it is no slower than one.
-            rows = number if tile == 1 else jnp.minimum(number * tile + jnp.arange(tile), count - 1)
+        def inputs(rows: Array | int) -> Any:
             return jax.tree.map(lambda a: jnp.take(a, rows, axis=0, mode="clip"), batch)
 
-        def step(number: Array, results: Any) -> Any:
-            return put(results, number, job(shared, inputs(number)))
+        def in_turn() -> Any:
+            # Without vmap, a loop stops when its one replicate is done and a cond takes one branch.
+            return lax.fori_loop(0, count, lambda r, out: put(out, r, job(shared, inputs(r))), none)
 
-        results = blank(jax.eval_shape(job, shared, inputs(0)), size // tile)
-        results = lax.fori_loop(0, -(-count // tile), step, results)
-        if tile == 1:
-            return results
-        return jax.tree.map(lambda a: a.reshape(size, *a.shape[2:]), results)
+        def side_by_side() -> Any:
+            # Padding repeats a real replicate, so that it is no slower than one.
+            return jax.vmap(job, (None, 0))(shared, inputs(jnp.arange(size) % count))
+
+        none = blank(jax.eval_shape(job, shared, inputs(0)), size)
+        return joined(in_turn) if self._in_turn else lax.cond(count > 0, side_by_side, lambda: none)
 
 
 _cached = lru_cache(maxsize=256)(Program)

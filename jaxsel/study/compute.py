@@ -17,7 +17,6 @@ from jaxsel.batch.program import Program
 from jaxsel.errors import StudyError
 from jaxsel.models import Data, Model
 from jaxsel.models.performance import performance
-from jaxsel.selection.screening import FixedModel
 from jaxsel.simulate import Population, null_data
 from jaxsel.simulate.designs import Design
 from jaxsel.simulate.null import NullScheme
@@ -61,15 +60,15 @@ class Engine:
     def __init__(self, scenario: Scenario, seed: int, hardware: Hardware, replicates: int) -> None:
         self.scenario, self.seed, self.hardware = scenario, seed, hardware
         self._shape = scenario.design.size, len(scenario.layout.columns)
-        need = footprint(*self._shape, FixedModel(None))  # the widest tile
+        need = footprint(*self._shape)
         people = getattr(scenario.design, "population", None) or 0
         need = replace(need, working=need.working + footprint(people, self._shape[1]).working)
         self.chunk = hardware.chunk(need, replicates)
         job = _Simulate(scenario.design, scenario.layout.columns)
         self.simulator = self._program(job, (scenario.population, stream()), _NUMBER)
 
-    def _program(self, job: Any, shared: Any, one: Any, tile: int = 1) -> Program:
-        return Program.of(job, shared, one, self.hardware, tile, self.chunk)
+    def _program(self, job: Any, shared: Any, one: Any) -> Program:
+        return Program.of(job, shared, one, self.hardware, self.chunk)
 
     def selection(self, variant: Variant) -> tuple[Program, Any]:
         """The program of a method, and its shared inputs."""
@@ -77,8 +76,7 @@ class Engine:
         selector = variant.method.repeated().selector(scenario.layout, scenario.model)
         shared = selector, scenario.layout.arrays, stream(self.seed, scenario.name, *variant.label)
         one = self.simulator.output()[0], _NUMBER
-        tile = footprint(*self._shape, selector).tile
-        return self._program(Select(scenario.model), shared, one, tile), shared
+        return self._program(Select(scenario.model), shared, one), shared
 
     def draw(self, piece: range, purpose: str = "data") -> Data:
         """A chunk of data sets, of which the first ``len(piece)`` are those of `piece`."""

@@ -1,0 +1,63 @@
+"""Compile a loop of many small operations as one CPU kernel.
+
+JAX 0.10 starts each operation apart, which is half the time of a small fit. Its compiler can join
+a loop's operations, but does so only for tiny arrays unless the call is marked. Later versions
+need no mark.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+from jax import lax
+from jax.experimental.scheduling_groups import xla_metadata_call
+from jax.extend.core import jaxprs_in_params
+
+T = TypeVar("T")
+
+#: ``with joining(True)`` while tracing a program whose compiler options allow joined loops.
+joining = jax.make_user_context(False)
+
+# What the compiler can join. Sorts, LAPACK and matrix products need its runtime.
+_JOINABLE = """
+abs add add_any and argmax argmin bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond
+convert_element_type copy cos cummax cummin cumsum custom_jvp_call div dynamic_slice
+dynamic_update_slice eq erf erf_inv erfc exp expm1 floor gather ge gt integer_pow iota is_finite jit
+le le_to lgamma log log1p logistic lt lt_to max min mul ne neg not optimization_barrier or pad
+platform_index pow random_bits random_fold_in random_split random_unwrap random_wrap reduce
+reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan
+scatter scatter-add select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice
+split sqrt square squeeze stack stop_gradient sub tile transpose unstack while xla_metadata_call xor
+""".split()  # noqa: SIM905
+
+
+def joined(loop: Callable[[], T]) -> T:
+    """``loop()``, as one kernel if that is allowed and possible."""
+    if not joining.value or jax.__version_info__ >= (0, 11):
+        return loop()
+    traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
+
+    # The compiler aborts on an input that it finds unused, so each is an output too.
+    def run(inputs: list) -> tuple[list, list]:
+        return jax.core.eval_jaxpr(traced.jaxpr, inputs), inputs
+
+    if _joinable(traced.jaxpr):
+        marked = xla_metadata_call(run, xla_cpu_small_call="true", inlineable="false")
+        outputs, _ = lax.optimization_barrier(marked(traced.consts))
+    else:
+        outputs, _ = run(traced.consts)
+    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+
+def _joinable(jaxpr: Any) -> bool:
+    for step in jaxpr.eqns:
+        name, inner = step.primitive.name, list(jaxprs_in_params(step.params))
+        if platforms := step.params.get("branches_platforms"):
+            inner = [inner[next(j for j, own in enumerate(platforms) if not own or "cpu" in own)]]
+        if name == "dot_general":
+            left, right = (value.aval for value in step.invars)
+            if min(left.ndim, right.ndim) > 1 or not left.dtype == right.dtype == float:
+                return False
+        elif name not in _JOINABLE or not all(map(_joinable, inner)):
+            return False
+    return True
