@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsel.kernels import joined
 from jaxsel.models.sweep import border, pivot, sweep
 from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Surrogate
@@ -73,7 +74,11 @@ def scan(
             return -tableau[-1, -1], pivots
 
         # The pivot of a column that leaves is negative, which turns the same formula round.
-        fit, pivots = jax.vmap(block)(columns, filled)
+        if columns.shape[1] == 1:
+            pivots = now.tableau[columns, columns]
+            fit = (now.border[columns] ** 2 / pivots)[:, 0]
+        else:
+            fit, pivots = jax.vmap(block)(columns, filled)
         leaves = jnp.repeat(now.gamma[moves], width, axis=1)
         volume = jnp.where(filled, pivots * jnp.where(leaves, -precision, variance), 1).prod(axis=1)
         fit -= jnp.where(filled, jnp.where(leaves, -normaliser, normaliser), 0.0).sum(axis=1)
@@ -126,4 +131,6 @@ def _walk(
         now = jax.vmap(make)(carry[0], turn)
         return now, accepted(now) & (turns > turn[:, None])
 
-    return lax.while_loop(lambda carry: carry[1].any(), step, (state, accepted(state)))[0]
+    return joined(
+        lambda: lax.while_loop(lambda carry: carry[1].any(), step, (state, accepted(state)))[0]
+    )

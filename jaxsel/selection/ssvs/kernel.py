@@ -18,8 +18,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from numpyro.infer.mcmc import MCMCKernel
 
+from jaxsel.kernels import joined
 from jaxsel.selection.ssvs import indicators
 from jaxsel.selection.ssvs.indicators import Indicators
+from jaxsel.selection.ssvs.noise import Noise, draw
 from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Tuning, factorise
 
@@ -66,13 +68,13 @@ class SSVSKernel(MCMCKernel):
         posterior, surrogate, tuning = self.posterior, self.surrogate, self.surrogate.tuning
         coef, gamma = state.z["coef"], state.z["gamma"]
         (chains, width), count = coef.shape, gamma.shape[1]
-        next_key, key, local_key, pair_key = jax.random.split(state.rng_key, 4)
-        uniforms = jax.random.uniform(key, (chains, 2 * width + count + 2), float, 1e-17)
-        # Box and Muller's two normals take half the time of two inverse error functions.
-        radius = jnp.sqrt(-2 * jnp.log(uniforms[:, :width]))
-        angle = math.pi * (2 * uniforms[:, width : 2 * width] - 1)
-        scan_uniforms, threshold = uniforms[:, 2 * width : -2], uniforms[:, -2]
-        backwards, pairs = uniforms[0, -1] < 0.5, uniforms[1, -1] < _PAIR_SHARE
+
+        def randomness() -> tuple[Array, Noise]:
+            keys = jax.random.split(state.rng_key, 4)
+            return keys, draw(keys[1], chains, width, count)
+
+        (next_key, _, local_key, pair_key), noise = joined(randomness)
+        backwards, pairs = noise.lots[0] < 0.5, noise.lots[1] < _PAIR_SHARE
 
         trust, linear = lax.cond(
             (tuning.stiffness > 1) | (tuning.tempered_share > 0),
@@ -84,9 +86,7 @@ class SSVSKernel(MCMCKernel):
         now = Indicators(gamma, state.tableau, indicators.border_of(state.tableau, swept, pull))
 
         def scan(moves: Array, offered: Array) -> Indicators:
-            return indicators.scan(
-                posterior, surrogate, now, moves, offered, backwards, scan_uniforms
-            )
+            return indicators.scan(posterior, surrogate, now, moves, offered, backwards, noise.scan)
 
         now = lax.cond(
             pairs & surrogate.close.any(),
@@ -94,13 +94,13 @@ class SSVSKernel(MCMCKernel):
             lambda: scan(jnp.arange(count)[:, None], posterior.indicators.free),
         )
         swept = indicators.swept_columns(posterior, now.gamma)
-        pull += (radius * jnp.cos(angle)) @ surrogate.precision_root
+        pull += noise.increments @ surrogate.precision_root
         increment = swept * indicators.border_of(now.tableau, swept, pull)
-        proposal = surrogate.coef(linear, increment, radius * jnp.sin(angle))
+        proposal = surrogate.coef(linear, increment, noise.bases)
 
         log_likelihood = jax.vmap(posterior.log_likelihood)(proposal)
         expected = trust * (tuning.log_likelihood(proposal) - tuning.log_likelihood(coef))
-        accept = self.accepts(log_likelihood - state.log_likelihood - expected, threshold)
+        accept = self.accepts(log_likelihood - state.log_likelihood - expected, noise.threshold)
 
         def keep(new: Array, old: Array) -> Array:
             return jnp.where(accept.reshape(-1, *[1] * (new.ndim - 1)), new, old)

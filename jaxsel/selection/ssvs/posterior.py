@@ -81,7 +81,7 @@ class SpikeAndSlab:
         """Standardise the priors instead of the data, which leaves draws in the data's units."""
         terms, indicators = jax.tree.map(jnp.asarray, (terms, self.indicators))
         model, data = problem.model, problem.data
-        sd, level = problem.scale[model.offset :], jnp.abs(mean(data.x.T, data))
+        sd, level = problem.scale[model.offset :], jnp.abs(problem.means[model.offset :])
         constant = sd <= _CONSTANT * level
         scale = jnp.where(self.standardize & ~constant, sd, 1.0)
         offered = jnp.asarray(self.offered)[terms.of_column]
