@@ -15,8 +15,9 @@ from jax.extend.core import jaxprs_in_params
 
 T = TypeVar("T")
 
-#: ``with joining(True)`` while tracing a program whose compiler options allow joined loops.
-joining = jax.make_user_context(False)
+#: True while tracing a program that will be compiled, in full, for one CPU core. Code that suits
+#: only those compiler options asks for it, so it never reaches an accelerator or a caller's `jit`.
+for_one_core = jax.make_user_context(False)
 
 # What the compiler can join. Sorts, LAPACK and matrix products need its runtime.
 _JOINABLE = """
@@ -33,7 +34,7 @@ split sqrt square squeeze stack stop_gradient sub tile transpose unstack while x
 
 def joined(loop: Callable[[], T]) -> T:
     """``loop()``, as one kernel if that is allowed and possible."""
-    if not joining.value or jax.__version_info__ >= (0, 11):
+    if not for_one_core.value or jax.__version_info__ >= (0, 11):
         return loop()
     traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
 
@@ -50,14 +51,11 @@ def joined(loop: Callable[[], T]) -> T:
 
 
 def _joinable(jaxpr: Any) -> bool:
-    for step in jaxpr.eqns:
-        name, inner = step.primitive.name, list(jaxprs_in_params(step.params))
-        if platforms := step.params.get("branches_platforms"):
-            inner = [inner[next(j for j, own in enumerate(platforms) if not own or "cpu" in own)]]
-        if name == "dot_general":
-            left, right = (value.aval for value in step.invars)
-            if min(left.ndim, right.ndim) > 1 or not left.dtype == right.dtype == float:
-                return False
-        elif name not in _JOINABLE or not all(map(_joinable, inner)):
-            return False
-    return True
+    def allowed(step: Any) -> bool:
+        if step.primitive.name != "dot_general":
+            inner = jaxprs_in_params(step.params)
+            return step.primitive.name in _JOINABLE and all(map(_joinable, inner))
+        left, right = (value.aval for value in step.invars)
+        return min(left.ndim, right.ndim) == 1 and left.dtype == right.dtype == float
+
+    return all(map(allowed, jaxpr.eqns))

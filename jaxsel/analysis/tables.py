@@ -1,6 +1,7 @@
 """Tables of coefficients: from a fitted model, or from posterior draws."""
 
 import math
+from itertools import compress
 from statistics import NormalDist
 
 import jax
@@ -76,9 +77,10 @@ def posterior_table(
 def term_table(dataset: Dataset, fitted: Description) -> pd.DataFrame:
     """The test of each whole term in the model."""
     columns = {"statistic": fitted.statistic, "df": fitted.df, "p": np.exp(fitted.log_p)}
-    index = pd.Index(list(dataset.layout.terms), name="term")
-    table = pd.DataFrame({"test": resolve_test(dataset.model, None), **columns}, index)
-    return table[table["df"] > 0]
+    tested = fitted.df > 0
+    index = pd.Index(list(compress(dataset.layout.terms, tested)), name="term", dtype=str)
+    columns = {name: values[tested] for name, values in columns.items()}
+    return pd.DataFrame({"test": [resolve_test(dataset.model, None)] * len(index)} | columns, index)
 
 
 def _table(dataset: Dataset, **columns: np.ndarray) -> pd.DataFrame:

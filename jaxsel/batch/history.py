@@ -48,9 +48,8 @@ def steps_table(steps: Any, layout: Layout, offset: int, screen: bool = False) -
             rows.append(
                 [cell[0], action.name.lower(), names[cell[1]], *test, change, protected, reason]
             )
-    table = pd.DataFrame(rows, columns=_COLUMNS)
-    table["step"] = table["step"].rank(method="dense").astype(int)
-    return table
+    numbers = {step: j + 1 for j, step in enumerate(dict.fromkeys(row[0] for row in rows))}
+    return pd.DataFrame([[numbers[step], *rest] for step, *rest in rows], columns=_COLUMNS)
 
 
 def draws_of(history: Any, offset: int) -> dict[str, np.ndarray]:

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxsel.batch.cache import traced
 from jaxsel.batch.hardware import Hardware, aligned_empty
-from jaxsel.kernels import joined, joining
+from jaxsel.kernels import for_one_core, joined
 from jaxsel.precision import double_precision
 from jaxsel.pytrees import blank, nbytes, put
 
@@ -31,7 +31,7 @@ _CPU_OPTIONS: dict[str, Any] = {
 if jax.__version_info__ < (0, 11):  # the older code generator, while it lasts, takes half as long
     _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 # Up to this many bytes of input, a replicate is left to one core, and its loops can be joined.
-_ONE_CORE_BYTES = 8 * 2**20
+_ONE_CORE_BYTES = 32 * 2**20
 _ONE_CORE = {"xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner"}
 _HASTY = {"xla_backend_optimization_level": 0}
 
@@ -51,7 +51,7 @@ class Program:
         self._job, self._signature, self._devices = job, signature, devices
         structure, shapes = signature
         self._inputs = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
-        self._one_core = in_turn and nbytes(self._inputs) <= _ONE_CORE_BYTES
+        self._one_core = in_turn and not hasty and nbytes(self._inputs) <= _ONE_CORE_BYTES
         self._lock = threading.Lock()
         self._compiled: Any = None
         self._exclusive = False
@@ -70,7 +70,7 @@ class Program:
                 # Accelerators must not round products to TF32. A CPU would only slow down.
                 precision = None if self._devices[0].platform == "cpu" else "highest"
                 with double_precision(), jax.default_matmul_precision(precision):
-                    with joining(self._one_core):
+                    with for_one_core(self._one_core):
                         lowered = self._lower()
                     self._exclusive = bool(_BATCHED_LAPACK.search(lowered.as_text()))
                     self._compiled = lowered.compile()
@@ -108,14 +108,13 @@ class Program:
         mesh = Mesh(np.array(self._devices), ("replicates",))
         whole, part = PartitionSpec(), PartitionSpec("replicates")
         if len(self._devices) == 1:
-            parts = self._job, self._signature, self.chunk, self._in_turn
+            parts = self._job, self._signature, self.chunk, self._in_turn, self._one_core
             run, part = traced(self._run, arguments, platform, parts), whole
         else:
             specs: dict[str, Any] = {"in_specs": (whole, whole, part), "out_specs": part}
             run = jax.shard_map(self._run_shard, mesh=mesh, check_vma=False, **specs)
         everywhere, split = NamedSharding(mesh, whole), NamedSharding(mesh, part)
-        options = _CPU_OPTIONS | (_ONE_CORE if self._one_core else {})
-        options |= _HASTY if self._hasty else {}
+        options = _CPU_OPTIONS | (_ONE_CORE if self._one_core else _HASTY if self._hasty else {})
         jitted = jax.jit(
             run,
             in_shardings=(everywhere, everywhere, split),

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsel.kernels import for_one_core
 from jaxsel.models.data import weighted
 
 _STRETCH_CELLS = 30_000
@@ -17,11 +18,12 @@ def cross_products(rows: Array, weights: Array | None) -> Array:
     """``(rows * weights) @ rows.T``, in stretches that stay in the cache and need no large copy."""
     width, count = rows.shape
     length = max(_STRETCH_CELLS // width, 512)
+    product = _triangle if for_one_core.value and width <= _WIDEST else _product
 
     def stretch(start: Array | int, size: int) -> Array:
         part = lax.dynamic_slice_in_dim(rows, start, size, 1)
         share = None if weights is None else lax.dynamic_slice_in_dim(weights, start, size)
-        return _symmetric(part, share) if width <= _WIDEST else _product(part, share)
+        return product(part, share)
 
     if count <= 2 * length:
         return stretch(0, count)
@@ -41,13 +43,6 @@ def _product(rows: Array, weights: Array | None) -> Array:
 
 
 @jax.custom_jvp
-def _symmetric(rows: Array, weights: Array | None) -> Array:
-    return lax.platform_dependent(rows, weights, cpu=_triangle, default=_product)
-
-
-_symmetric.defjvp(lambda values, changes: jax.jvp(_product, values, changes))
-
-
 def _triangle(rows: Array, weights: Array | None) -> Array:
     """Sum only the blocks of the lower triangle, each in vector registers, and mirror them."""
     # Apart, the rows would be gathered once outside a caller's loop, and fill the memory.
@@ -67,6 +62,9 @@ def _triangle(rows: Array, weights: Array | None) -> Array:
     j, inner_j = divmod(np.minimum.outer(index, index), _BLOCK)
     position = (inner_i * _BLOCK + inner_j) * len(down) + i * (i + 1) // 2 + j
     return jnp.concatenate(sums).at[position].get(mode="promise_in_bounds")
+
+
+_triangle.defjvp(lambda values, changes: jax.jvp(_product, values, changes))
 
 
 def _add_each(left: list[Array], right: list[Array]) -> list[Array]:
