@@ -132,8 +132,10 @@ def maximise(objective: Objective, columns: Array, guess: Guess | None = None) -
         if least_squares:
             converged, separated = ~at_null, jnp.array(False)
         else:
-            drifts = jnp.abs(step @ problem.design).max() > _DRIFT
-            separated = (kept & (pivots <= floor)).any() | (drifts & ((gain < _FLAT) | last))
+            drift = lax.cond(
+                (gain < _FLAT) | last, lambda: jnp.abs(step @ problem.design).max(), lambda: 0.0
+            )
+            separated = (kept & (pivots <= floor)).any() | (drift > _DRIFT)
             converged = gain < _CONVERGED
         status = jnp.where(converged & jnp.isfinite(gain), Status.OK, Status.NOT_CONVERGED)
         status = jnp.where(separated, Status.SEPARATION, status).astype(jnp.int32)

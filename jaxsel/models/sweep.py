@@ -31,16 +31,17 @@ def border(matrix: Array, vector: Array) -> Array:
 
 
 def pivot(
-    tableau: Array, row: Array, at: Values, divisor: Array, sign: Values, go: Values
+    rows: Array, row: Array, at: Values, divisor: Array, sign: Values, go: Values, first: Values = 0
 ) -> Array:
     """Sweep column `at` in (`sign` 1) or back out (`sign` -1), if `go`.
 
-    `row` is ``tableau[at]``, and `divisor` is ``row[at]``.
+    `rows` are a tableau, or its rows from `first` on. `row` is the tableau's row `at`, and
+    `divisor` is ``row[at]``.
     """
     here = jnp.arange(len(row)) == at
     edge = jnp.where(here, -sign, row)
-    kept = jnp.where(here[:, None] | here, 0.0, tableau)
-    return jnp.where(go, kept - edge[:, None] * (edge / divisor), tableau)
+    own, side = (lax.dynamic_slice_in_dim(a, first, len(rows))[:, None] for a in (here, edge))
+    return jnp.where(go, jnp.where(own | here, 0.0, rows) - side * (edge / divisor), rows)
 
 
 def pick(values: Array, at: Values) -> Array:
@@ -90,13 +91,11 @@ def _sweep_panels(tableau: Array, least: Array, floor: Array) -> Swept:
         rows = lax.dynamic_slice_in_dim(state.tableau, first, _PANEL)
 
         def step(rows: Array, slot: Array) -> tuple[Array, Values]:
-            row, here = pick(rows, slot), jnp.arange(len(tableau)) == first + slot
+            row = pick(rows, slot)
             found = pick(row, first + slot)
-            go, edge = found > pick(limits, slot), jnp.where(here, -1.0, row)
-            scaled = jnp.where(go, edge / jnp.maximum(found, pick(floor, first + slot)), 0.0)
-            kept = jnp.where(go & ((slots == slot)[:, None] | here), 0.0, rows)
-            mine = lax.dynamic_slice_in_dim(edge, first, _PANEL)
-            return kept - mine[:, None] * scaled, (edge, scaled, found)
+            go, divisor = found > pick(limits, slot), jnp.maximum(found, pick(floor, first + slot))
+            scaled = jnp.where(go, row / divisor, 0.0)
+            return pivot(rows, row, first + slot, divisor, 1.0, go, first), (row, scaled, found)
 
         rows, (edges, scaled, found) = lax.scan(step, rows, slots)
         whole = lax.dynamic_update_slice_in_dim(state.tableau - edges.T @ scaled, rows, first, 0)
