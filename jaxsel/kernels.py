@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 from jax import lax
+from jax.core import Tracer, eval_jaxpr
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.extend.core import jaxprs_in_params
 
@@ -37,16 +38,19 @@ def joined(loop: Callable[[], T]) -> T:
     if not for_one_core.value or jax.__version_info__ >= (0, 11):
         return loop()
     traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
+    given = {j: value for j, value in enumerate(traced.consts) if isinstance(value, Tracer)}
 
-    # The compiler aborts on an input that it finds unused, so each is an output too.
-    def run(inputs: list) -> tuple[list, list]:
-        return jax.core.eval_jaxpr(traced.jaxpr, inputs), inputs
+    def run(given: dict[int, Any]) -> tuple[list, dict[int, Any]]:
+        inputs = [given.get(j, value) for j, value in enumerate(traced.consts)]
+        return eval_jaxpr(traced.jaxpr, inputs), given
 
     if _joinable(traced.jaxpr):
+        # The compiler aborts the process if the call has an unused input. So each is an output
+        # too, and the barriers keep it from being dropped or replaced by a constant.
         marked = xla_metadata_call(run, xla_cpu_small_call="true", inlineable="false")
-        outputs, _ = lax.optimization_barrier(marked(traced.consts))
+        outputs, _ = lax.optimization_barrier(marked(lax.optimization_barrier(given)))
     else:
-        outputs, _ = run(traced.consts)
+        outputs, _ = run(given)
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
 
