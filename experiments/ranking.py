@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import jaxsel
 
-CASES = [100, 1000, 10_000]
-CANDIDATES = [12, 100]
+CASES = [100, 300, 1000, 10_000]
+CANDIDATES = [12, 40, 100]
 
 
 def study(cases: list[int], candidates: list[int], diseases: list[str]) -> jaxsel.Study:
@@ -56,7 +56,7 @@ def plot(table: pd.DataFrame) -> Figure:
     """A panel for each disease and number of candidates."""
     panels = table.groupby(["disease", "candidates"])
     rows = table["disease"].nunique()
-    figure = Figure((9, 0.5 + 2.6 * rows), layout="constrained")
+    figure = Figure((11, 0.5 + 2.6 * rows), layout="constrained")
     grid = figure.subplots(rows, len(panels) // rows, sharex=True, squeeze=False)
     for axes, ((disease, candidates), panel) in zip(grid.flat, panels, strict=True):
         for name, line in panel.groupby("name", sort=False):
@@ -74,7 +74,7 @@ def plot(table: pd.DataFrame) -> Figure:
 def main() -> None:
     """Run, or resume, the study; print the table and write the plot."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=30)
+    parser.add_argument("--replicates", type=int, default=100)
     parser.add_argument("--cases", type=int, nargs="+", default=CASES)
     parser.add_argument("--candidates", type=int, nargs="+", default=CANDIDATES)
     parser.add_argument("--diseases", nargs="+", default=["disease1", "disease2", "disease3"])

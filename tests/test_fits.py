@@ -123,6 +123,20 @@ def test_univariable_screening():
         assert_allclose(result.coef[r, kept], peer("logistic", x[:, kept], y).params[1:], 1e-6)
 
 
+def test_forward_selection_with_more_columns_than_rows():
+    one = part(simulated("linear", seed=5, rows=20, effects=[2, -1.5, 1] + [0] * 37), 0)
+    chosen, x = [], one["X"]
+    while True:
+        fits = {j: peer("linear", x[:, [*chosen, j]], one["y"]) for j in set(range(40)) - {*chosen}}
+        best = min(fits, key=lambda j: fits[j].pvalues[-1])
+        if fits[best].pvalues[-1] > 0.02:
+            break
+        chosen, expected = [*chosen, best], fits[best]
+    result = jaxsel.select_batch(**one, method=jaxsel.Forward(0.02))
+    assert result.selected.sum() == len(chosen) >= 3
+    assert_allclose(result.coef[0, chosen], expected.params[1:], rtol=1e-8)
+
+
 @pytest.mark.parametrize("criterion", ["aic", "bic"])
 def test_forward_selection_by_information_criteria(criterion):
     arrays = simulated("logistic", seed=6)

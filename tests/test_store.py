@@ -149,10 +149,7 @@ def test_a_run_resumes_after_ctrl_c_and_kill(tmp_path, expected):
 def test_two_devices(tmp_path, expected):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
     command("run", STUDY, "--replicates", REPLICATES, "--out", tmp_path, env=environment)
-    result = jaxsel.load(tmp_path)
-    assert_frame_equal(result.selection, expected.selection, check_exact=True)
-    for name, table in expected.tables.items():  # a sharded program may round a last bit otherwise
-        assert_frame_equal(result[name], table, rtol=1e-12, atol=1e-14)
+    assert_same(jaxsel.load(tmp_path), expected)
 
 
 def test_a_dask_cluster_that_loses_a_worker(tmp_path, expected, monkeypatch):

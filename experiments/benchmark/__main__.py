@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.benchmark import studies
-from experiments.benchmark.cells import CELLS, Cell
+from experiments.benchmark.cells import CELLS, Cell, verdict
 from experiments.benchmark.race import Timing, disagreement, race
 
 
@@ -25,9 +25,8 @@ def rows(cell: Cell, timings: list[Timing]) -> list[dict]:
         elif timing is not ours:
             ratio, target = ours.rate / timing.rate, cell.target(timing.name)
             gap, close = disagreement(cell, ours, timing)
-            verdict = "" if target is None else "met" if ratio >= target else "missed"
             row |= {"ratio": ratio, "target": target, "difference": gap}
-            row["verdict"] = verdict if close else "DISAGREES"
+            row["verdict"] = verdict(ratio, target) if close else "DISAGREES"
         found.append(row)
     return found
 

@@ -1,5 +1,6 @@
 """What is timed, against whom, and toward which ratio."""
 
+import math
 from dataclasses import dataclass, field
 
 _PEERS = {
@@ -26,6 +27,7 @@ class Cell:
     p: int
     replicates: int = 1
     interface: str = "arrays"  # or "frame", or "command"
+    call: str = "select"  # of a frame or a command: or "stability", "calibrate" or "compare"
     w: float = 0.5
     draws: int = 16_384
     peer_draws: int = 3000
@@ -36,7 +38,8 @@ class Cell:
     def name(self) -> str:
         """What ``--only`` matches."""
         shape = f"n={self.n} p={self.p} R={self.replicates}"
-        return f"{self.family} {self.method} {self.interface} {shape}"
+        call = "" if self.call == "select" else f" {self.call}"
+        return f"{self.family} {self.method} {self.interface} {shape}" + call
 
     @property
     def peers(self) -> tuple[str, ...]:
@@ -50,6 +53,13 @@ class Cell:
         """The ratio to reach against `peer`, if there is one."""
         general = 2.0 if self.replicates >= 100 and peer not in YARDSTICKS else None
         return next((v for k, v in self.targets.items() if peer.startswith(k)), general)
+
+
+def verdict(ratio: float, target: float | None) -> str:
+    """Whether a ratio reaches its target, if it has one."""
+    if math.isnan(ratio):
+        return "missing"
+    return "" if target is None else "met" if ratio >= target else "missed"
 
 
 _BOOM = "BoomSpikeSlab"
@@ -81,11 +91,13 @@ CELLS = [
     Cell("logistic", "ssvs", 2000, 500, 1, w=0.01, draws=4096, peer_draws=150, targets={_BOOM: 5}),
     Cell("logistic", "fit", 250, 10, interface="frame"),
     Cell("cox", "abe", 250, 10, interface="frame"),
-    Cell("cox", "abe", 250, 10, 1000, interface="frame"),
+    Cell("cox", "abe", 250, 10, 1000, "frame", "stability"),
+    Cell("cox", "abe", 250, 10, 1000, "frame", "calibrate"),
+    Cell("cox", "abe", 250, 10, 1000, "frame", "compare"),
     Cell(
         "logistic", "fit", 10**6, 30, 1, "frame", targets={"statsmodels": 2}, only=("statsmodels",)
     ),
     Cell("cox", "abe", 250, 10, 1, "command", targets={"imports": 0.5}, only=("imports",)),
-    Cell("cox", "abe", 250, 10, 1000, "command", only=("imports",)),
+    Cell("cox", "abe", 250, 10, 1000, "command", "stability", only=("imports",)),
     Cell("logistic", "backward", 100_000, 20, 1, "command", only=("imports",)),
 ]

@@ -51,18 +51,18 @@ def ours(cell: Cell, arrays: Arrays, folder: Path, device: str) -> Work:
     frame = pd.DataFrame(arrays.pop("x")[0], columns=names)
     frame = frame.assign(**{name: values[0] for name, values in arrays.items()})
     options |= {"outcome": "y", **{name: name for name in arrays if name != "y"}}
-    resampling = {"resamples": cell.replicates} if cell.replicates > 1 else {}
+    if cell.call != "select":
+        options["resamples" if cell.call == "stability" else "replicates"] = cell.replicates
     if cell.interface == "command":
         frame.to_csv(folder / "data.csv", index=False, float_format="%.6g")
-        flags = (f"--{k}={v}" for k, v in (options | resampling | {"method": method.name}).items())
-        verb = "stability" if resampling else "select"
-        return _process(folder, cell.replicates, "-m", "jaxsel", verb, "data.csv", *flags)
+        flags = (f"--{k}={v}" for k, v in (options | {"method": method.name}).items())
+        return _process(folder, cell.replicates, "-m", "jaxsel", cell.call, "data.csv", *flags)
 
     def analyse() -> tuple[int, Any]:
-        if resampling:
-            result = jaxsel.stability(frame, method=method, **options, **resampling)
-        else:
-            result = jaxsel.select(frame, method=method, **options)
+        if cell.call in ("calibrate", "compare"):  # their outcomes are their own: no peer's answer
+            getattr(jaxsel, cell.call)(frame, methods=[method], **options)
+            return cell.replicates, None
+        result = getattr(jaxsel, cell.call)(frame, method=method, **options)
         return cell.replicates, [result.table["coef"].reindex(names, fill_value=0.0)]
 
     return analyse

@@ -132,7 +132,7 @@ def smallest_ess(draws: np.ndarray) -> float:
 def disagreement(cell: Cell, ours: Timing, peer: Timing) -> tuple[str, bool]:
     """How far a peer's answers are from jaxsel's, and whether that is close enough."""
     theirs = peer.passes[-1]["answer"]
-    if theirs is None:
+    if theirs is None or ours.passes[-1]["answer"] is None:
         return "", True
     first, second = np.array(ours.passes[-1]["answer"]), np.array(theirs)
     first, second = first[: len(second)], second[: len(first)]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from experiments.benchmark.cells import Cell
+from experiments.benchmark.cells import Cell, verdict
 from experiments.benchmark.race import peak_megabytes, race, smallest_ess, start
 
 _SAMPLE = 3  # replicates of each scenario on which the peers are timed
@@ -69,6 +69,5 @@ def rows(device: str) -> list[dict]:
     peers = {"entrant": "Rfast + BoomSpikeSlab, extrapolated", "cold s": seconds}
     found.append(peers | {"ratio": seconds / found[0]["cold s"], "target": 200})
     for row in found[1:]:
-        met = "met" if row["ratio"] >= row["target"] else "missed"
-        row["verdict"] = "missing" if np.isnan(row["ratio"]) else met
+        row["verdict"] = verdict(row["ratio"], row["target"])
     return [{"cell": "studies"} | row for row in found]

@@ -110,14 +110,7 @@ def load_dataset(
         outcome, intercept = parsed.outcome or outcome, intercept and parsed.intercept
     require(outcome is not None, "Name the outcome column.")
     outcome = table.name(outcome)
-    model = make_model(
-        family,
-        ties=ties,
-        intercept=intercept,
-        firth=firth,
-        robust=robust,
-        on_separation=on_separation,
-    )
+    model = make_model(family, ties, intercept, firth, robust, on_separation)
     check_roles(model.family, time, groups or None)
 
     forced, parts = _names(forced), {}

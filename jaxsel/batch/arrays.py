@@ -75,14 +75,7 @@ def select_batch(
     device, workers, chunk_size
         ``"cpu"`` or ``"gpu"``; threads; replicates in one call. The last two change no result.
     """
-    model = make_model(
-        family,
-        ties=ties,
-        intercept=intercept,
-        firth=firth,
-        robust=robust,
-        on_separation=on_separation,
-    )
+    model = make_model(family, ties, intercept, firth, robust, on_separation)
     batch = as_batch(model, X, y, time, strata, weights)
     columns = batch.x.shape[2]
     if names is not None:

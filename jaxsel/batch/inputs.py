@@ -13,7 +13,6 @@ from jaxsel.models.families import FAMILIES, Ties
 
 def make_model(
     family: str | Family = "logistic",
-    *,
     ties: Ties = "efron",
     intercept: bool = True,
     firth: bool = False,

@@ -35,9 +35,7 @@ class SSVSState(NamedTuple):
     z: dict[str, Array]  # "coef" (chains, k), of the centred design, and "gamma" (chains, T)
     log_likelihood: Array
     tableau: Array
-    accepted: (
-        Array  # the shares of the chains that proposed with full trust, and of those that moved
-    )
+    accepted: Array  # the shares of chains that proposed with full trust, and that moved by it
     rng_key: Array
 
 
