@@ -54,6 +54,33 @@ def averaged(models, log_weights):
     return special.softmax(log_weights) @ np.array(models)
 
 
+def linear_evidence(x, y, inside):
+    """The log marginal likelihood under the default priors, up to a constant."""
+    z, target = stats.zscore(x, ddof=1), stats.zscore(y, ddof=1)
+    variances = np.exp(np.linspace(-9, 5, 400))
+    values, vectors = np.linalg.eigh(100 + (z * np.where(inside, 1.0, 0.01 / len(y))) @ z.T)
+    density = stats.norm.logpdf(target @ vectors, scale=np.sqrt(values + variances[:, None]))
+    error = stats.invgamma.logpdf(variances, 0.01, scale=0.01) + np.log(variances)
+    return special.logsumexp(density.sum(axis=1) + error)
+
+
+def test_more_columns_than_rows_match_enumeration():
+    one = part(simulated("linear", seed=1, rows=8, effects=[2.5, -1.5] + [0] * 8), 0)
+    gammas = list(itertools.product([0, 1], repeat=10))
+    weights = [linear_evidence(one["X"], one["y"], g) + sum(g) * np.log(0.25) for g in gammas]
+    result = jaxsel.select_batch(**one, method=SSVS(0.2))
+    assert_allclose(result.inclusion[0], averaged(gammas, weights), atol=0.025)
+
+
+@pytest.mark.parametrize("strength", [1, 1e4])
+def test_a_wide_linear_model_mixes_and_finds_its_terms(strength):
+    effects = [2 * strength, -1.5 * strength, strength] + [0] * 97
+    arrays = simulated("linear", seed=0, rows=60, effects=effects)
+    result = jaxsel.select_batch(**arrays, method=SSVS(0.05).repeated())
+    assert (result.status == Status.OK).all()
+    assert (result.selected == np.array(effects, bool)).all()
+
+
 @pytest.mark.parametrize("common_w", [False, True])
 def test_linear_matches_enumeration(common_w):
     """With the default priors, a factor, a forced term and heredity."""
@@ -61,19 +88,13 @@ def test_linear_matches_enumeration(common_w):
     a, b, level, forced = *rng.normal(size=(2, n)), rng.integers(3, size=n), rng.normal(size=n)
     x = np.column_stack([100 * a + 500, b, a * b, level == 1, level == 2, forced])
     y = 40 + 7 * (0.4 * a + 0.3 * b + 0.45 * a * b + 0.9 * (level == 2) + rng.normal(size=n))
-    z, target = stats.zscore(x, ddof=1), stats.zscore(y, ddof=1)
-    variances = np.exp(np.linspace(-3, 2, 400))
     allowed = [g for g in itertools.product([0, 1], repeat=4) if g[2] <= g[0] * g[1]]
     log_weights = []
     for gamma in allowed:
-        prior = np.where([*gamma, gamma[3], 1], 1.0, 0.01 / n)
-        values, vectors = np.linalg.eigh(100 + (z * prior) @ z.T)
-        density = stats.norm.logpdf(target @ vectors, scale=np.sqrt(values + variances[:, None]))
-        error = stats.invgamma.logpdf(variances, 0.01, scale=0.01) + np.log(variances)
         free, size = 3 + gamma[0] * gamma[1], sum(gamma)
         odds = size * np.log(0.3) + (free - size) * np.log(0.7)
         odds = special.betaln(2 + size, 3 + free - size) if common_w else odds
-        log_weights.append(special.logsumexp(density.sum(axis=1) + error) + odds)
+        log_weights.append(linear_evidence(x, y, [*gamma, gamma[3], 1]) + odds)
     expected = averaged(allowed, log_weights)
     assert ((expected > 0.1) & (expected < 0.9)).sum() >= 2
     result = jaxsel.select_batch(

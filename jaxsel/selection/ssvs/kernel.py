@@ -8,6 +8,9 @@ Where the surrogate is poor, it is given the power `trust` and the rest of `stif
 pseudo-observation, normal about the current coefficients. Given that, the proposal is as
 Gaussian as before and uses the same tableau, but it stays near the last draw. With no trust it is
 a random walk that owes nothing to the surrogate's shape, which is what heavy tails need.
+
+A linear model's surrogate is exact for one error variance, and a power of it for any other. So
+there each chain draws its error precision, and takes the trust that goes with it.
 """
 
 import math
@@ -35,7 +38,7 @@ class SSVSState(NamedTuple):
     z: dict[str, Array]  # "coef" (chains, k), of the centred design, and "gamma" (chains, T)
     log_likelihood: Array
     tableau: Array
-    accepted: Array  # the shares of chains that proposed with full trust, and that moved by it
+    accepted: Array  # the shares of chains whose proposals count for tuning, and that took them
     rng_key: Array
 
 
@@ -43,7 +46,7 @@ class SSVSKernel(MCMCKernel):
     """Run with ``MCMC(kernel, ...).run(key, init_params={"coef": ..., "gamma": ...})``.
 
     One NumPyro chain carries all the chains of `init_params`, so that their likelihoods are one
-    matrix product. `sampler.first_state` makes a start and a tuning.
+    matrix product. `warmup.first_state` makes a start and a tuning.
     """
 
     sample_field = "z"
@@ -74,9 +77,10 @@ class SSVSKernel(MCMCKernel):
         (next_key, _, local_key, pair_key), noise = joined(randomness)
         backwards, pairs = noise.lots[0] < 0.5, noise.lots[1] < _PAIR_SHARE
 
-        trust, linear = lax.cond(
-            (tuning.stiffness > 1) | (tuning.tempered_share > 0),
-            lambda: self._localise(local_key, coef),
+        local = (tuning.stiffness != 1) | (tuning.tempered_share > 0)
+        wanted, linear = lax.cond(
+            local,
+            lambda: self._localise(local_key, state),
             lambda: (jnp.ones(chains), jnp.tile(surrogate.linear, (chains, 1))),
         )
         pull = surrogate.increment_linear(linear)
@@ -97,8 +101,14 @@ class SSVSKernel(MCMCKernel):
         proposal = surrogate.coef(linear, increment, noise.bases)
 
         log_likelihood = jax.vmap(posterior.log_likelihood)(proposal)
+        gain, tuned = log_likelihood - state.log_likelihood, wanted == 1
+        if posterior.problem.model.family.least_squares:
+            fall = posterior.error_rate(state.log_likelihood) - posterior.error_rate(log_likelihood)
+            gain = jnp.where(local, wanted * tuning.error_precision * fall, gain)
+            tuned |= local
+        trust = jnp.minimum(wanted, tuning.stiffness)
         expected = trust * (tuning.log_likelihood(proposal) - tuning.log_likelihood(coef))
-        accept = self.accepts(log_likelihood - state.log_likelihood - expected, noise.threshold)
+        accept = self.accepts(gain - expected, noise.threshold)
 
         def keep(new: Array, old: Array) -> Array:
             return jnp.where(accept.reshape(-1, *[1] * (new.ndim - 1)), new, old)
@@ -107,7 +117,7 @@ class SSVSKernel(MCMCKernel):
             {"coef": keep(proposal, coef), "gamma": keep(now.gamma, gamma)},
             keep(log_likelihood, state.log_likelihood),
             keep(now.tableau, state.tableau),
-            jnp.stack([trust == 1, accept & (trust == 1)]).mean(axis=1, dtype=float),
+            jnp.stack([tuned, accept & tuned]).mean(axis=1, dtype=float),
             next_key,
         )
 
@@ -115,16 +125,21 @@ class SSVSKernel(MCMCKernel):
         """The Metropolis-Hastings decision of each chain."""
         return uniform < jnp.exp(log_ratio)
 
-    def _localise(self, key: Array, coef: Array) -> tuple[Array, Array]:
-        """Each chain's trust in the surrogate, and its linear term with the pseudo-observation."""
-        surrogate, tuning = self.surrogate, self.surrogate.tuning
-        trust_key, noise_key = jax.random.split(key)
-        lot = jax.random.uniform(trust_key, (len(coef), 1), float) / tuning.tempered_share
-        trust = jnp.where(lot < 1, 1 - jnp.exp(lot * math.log(_LEAST_DISTRUST)), 1.0)
+    def _localise(self, key: Array, state: SSVSState) -> tuple[Array, Array]:
+        """The trust that each chain wants, and its linear term with the pseudo-observation."""
+        posterior, surrogate, tuning = self.posterior, self.surrogate, self.surrogate.tuning
+        (trust_key, noise_key), coef = jax.random.split(key), state.z["coef"]
+        if posterior.problem.model.family.least_squares:
+            drawn = jax.random.gamma(trust_key, posterior.error_shape, (len(coef),), float)
+            wanted = drawn / posterior.error_rate(state.log_likelihood) / tuning.error_precision
+        else:
+            lot = jax.random.uniform(trust_key, (len(coef),), float) / tuning.tempered_share
+            wanted = jnp.where(lot < 1, 1 - jnp.exp(lot * math.log(_LEAST_DISTRUST)), 1.0)
+        trust = jnp.minimum(wanted, tuning.stiffness)[:, None]
         weight = tuning.stiffness - trust
         noise = jax.random.normal(noise_key, coef.shape, float) @ surrogate.information_root
         pseudo = weight * coef @ tuning.information + jnp.sqrt(weight) * noise
-        return trust[:, 0], trust * surrogate.linear + pseudo
+        return wanted, trust * surrogate.linear + pseudo
 
     def _pairs(self, key: Array) -> Array:
         """(T, 2) each term with one of its close terms. Flipping both swaps, adds or drops them."""

@@ -50,20 +50,29 @@ class Posterior:
         value = problem.model.family.log_likelihood(problem.outcome, coef @ problem.design)
         return self._integrate_variance(value)
 
-    def expansion(self, coefs: Array) -> tuple[Array, Array, Array]:
-        """The mean of `coefs` (chains, k), the mean score over them, and the information there."""
+    def expansion(self, coefs: Array) -> tuple[Array, Array, Array, Array]:
+        """The mean of `coefs` (chains, k), their mean score, the information there, and the mean
+        error precision by which both are scaled."""
         objective = Objective(self.problem)
         centre = coefs.mean(axis=0)
         points = jax.vmap(objective.at)(coefs)
         precision = jax.vmap(jax.grad(self._integrate_variance))(points.value).mean()
         information, _ = objective.information(centre @ self.problem.design)
-        return centre, precision * points.score.mean(axis=0), precision * information
+        return centre, precision * points.score.mean(axis=0), precision * information, precision
+
+    @property
+    def error_shape(self) -> Array:
+        """Given the coefficients, a linear model's error precision is gamma with this shape."""
+        return ERROR_VARIANCE_PRIOR + self.problem.size / 2
+
+    def error_rate(self, log_likelihood: Array) -> Array:
+        """The rate of that gamma distribution, at coefficients with this log-likelihood."""
+        return jnp.exp(-log_likelihood / self.error_shape)
 
     def _integrate_variance(self, value: Array) -> Array:
         if not self.problem.model.family.least_squares:
             return value
-        shape = ERROR_VARIANCE_PRIOR + self.problem.size / 2
-        return -shape * jnp.log(ERROR_VARIANCE_PRIOR * self.outcome_scale**2 - value)
+        return -self.error_shape * jnp.log(ERROR_VARIANCE_PRIOR * self.outcome_scale**2 - value)
 
 
 @record

@@ -8,26 +8,17 @@ from jax import Array, lax
 from numpyro.infer import MCMC
 
 from jaxsel.models import Estimates, Problem, Terms
-from jaxsel.models.data import standard_deviation
-from jaxsel.models.neighbours import approximate
-from jaxsel.models.newton import maximise
-from jaxsel.models.objective import Objective
-from jaxsel.pytrees import Values, blank, choose, record, static
+from jaxsel.pytrees import Values, blank, record, static
 from jaxsel.selection.base import Selection
 from jaxsel.selection.ssvs.diagnostics import Diagnostics, Sums, diagnose
 from jaxsel.selection.ssvs.kernel import SSVSKernel, SSVSState
 from jaxsel.selection.ssvs.method import CHAINS
 from jaxsel.selection.ssvs.posterior import Posterior, SpikeAndSlab
-from jaxsel.selection.ssvs.surrogate import Tuning, expand
+from jaxsel.selection.ssvs.surrogate import Tuning
+from jaxsel.selection.ssvs.warmup import adapt, first_state
 from jaxsel.status import Status
 
 _PASS = 16  # steps in one call of NumPyro's MCMC, and in one round of warm-up
-_EASY = 0.9  # the acceptance rate from which the surrogate is used alone
-_HARD = 0.6
-_GOOD_ENOUGH = (0.85, 0.8, 0.8, 0.25)  # the rate that ends warm-up, by round
-_MOST_ROUNDS = 24
-_TEMPERED_SHARES = (0.25, 0.1)
-_STIFFEN = 1.6
 _SD_ERROR = 0.03
 _POLISH_LENGTH = 4096
 _POLISH_WORK = 2e9  # draws times cells of the design: a few seconds
@@ -52,25 +43,6 @@ class _Run(NamedTuple):
     draws: Draws
     acceptance: Array
     done: Array
-
-
-def first_state(posterior: Posterior) -> tuple[dict[str, Array], Tuning]:
-    """Chains at the mode under the slab: half with no term in, half with the significant ones."""
-    problem, prior = posterior.problem, posterior.indicators
-    dispersion = jnp.ones(())
-    if problem.model.family.least_squares:
-        dispersion = standard_deviation(problem.data.y, problem.data) ** 2
-    covariate = posterior.by_column(jnp.ones_like(prior.free))
-    precision = jnp.diag(covariate * dispersion / posterior.slab_variance)
-    mode = maximise(Objective(problem, precision=precision), jnp.ones_like(covariate))
-    statistic, df, _ = approximate(problem, posterior.terms, mode)
-    forced = prior.w == 1
-    significant = statistic > dispersion * (df + 2 * jnp.log(len(forced)) + 2)
-    if prior.parts is not None:
-        significant |= (prior.parts & significant[:, None]).any(axis=0)
-    gamma = forced | (prior.free & significant & (jnp.arange(CHAINS) % 2 == 0)[:, None])
-    tuning = expand(posterior, mode.coef[None], jnp.ones(()), jnp.zeros(()))
-    return {"coef": jnp.tile(mode.coef, (CHAINS, 1)), "gamma": gamma}, tuning
 
 
 @record
@@ -113,7 +85,8 @@ class Sampler:
         """One round of warm-up, or as many draws again as have been kept so far."""
         kernel = self.kernel(posterior, run.tuning)
         state = kernel.init(run.key, 0, run.position, (), {})
-        # The mode is no draw from the posterior, so the very first proposal is always taken.
+        before = state.log_likelihood
+        # The start is no draw from the posterior, so the very first proposal is always taken.
         state = state._replace(
             log_likelihood=jnp.where(run.round == 0, -jnp.inf, state.log_likelihood)
         )
@@ -139,24 +112,11 @@ class Sampler:
         state, sums, draws, accepted = lax.fori_loop(0, -(-length // _PASS), one_pass, carry)
         rate = accepted[1] / accepted[0]
 
-        wanted = jnp.array(_GOOD_ENOUGH)[jnp.minimum(run.round, len(_GOOD_ENOUGH) - 1)]
-        warming = run.warming & (rate < wanted) & (run.round < _MOST_ROUNDS)
-        stiffer = (run.round >= 2) & (rate < _GOOD_ENOUGH[-1])
-        stiffness = run.tuning.stiffness * jnp.where(stiffer, _STIFFEN, 1.0)
-        tuning = lax.cond(
-            warming,
-            lambda: expand(posterior, state.z["coef"], stiffness, run.tuning.tempered_share),
-            lambda: run.tuning,
+        again, adapted = lax.cond(
+            run.warming,
+            lambda: adapt(posterior, run.tuning, run.round, rate, before, state),
+            lambda: (False, run.tuning),
         )
-        share = jnp.select([rate < _HARD, rate < _EASY], _TEMPERED_SHARES, 0.0)
-        # A chain sticks where the posterior's tails are heavier than the surrogate's, so the last
-        # surrogate is widened: by as much as it has missed, but less when many terms are in.
-        size = state.z["gamma"].sum() / CHAINS
-        widening = jnp.where(warming, 0.0, jnp.minimum(0.65 * (1 - rate), 0.4 / jnp.sqrt(1 + size)))
-        adapted = tuning._replace(
-            information=(1 - widening) * tuning.information, tempered_share=share
-        )
-        tuning = choose(run.warming, adapted, tuning)
 
         result = diagnose(past, sums)
         rough = (result.sd_error[: len(origin)] > _SD_ERROR).any()
@@ -166,7 +126,7 @@ class Sampler:
         done = (past.length > 0) & (settled | (2 * length > self.longest)) | jnp.isnan(rate)
         halves = (past, sums)
         return _Run(
-            state.rng_key, state.z, tuning, run.round + 1, warming, halves, draws, rate, done
+            state.rng_key, state.z, adapted, run.round + 1, again, halves, draws, rate, done
         )
 
     def _settled(self, posterior: Posterior, result: Diagnostics) -> Array:

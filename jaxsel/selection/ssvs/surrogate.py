@@ -25,6 +25,7 @@ class Tuning(NamedTuple):
     centre: Array  # (k,) where the log-likelihood is expanded
     score: Array  # (k,)
     information: Array  # (k, k)
+    error_precision: Array  # that of a linear model, which those two assume; else 1
     stiffness: Array  # 1 for independent proposals; above 1, they stay nearer to the last draw
     tempered_share: Array  # the share of proposals that discount the surrogate
 
@@ -62,11 +63,11 @@ class Surrogate(NamedTuple):
         return pull @ self.base_covariance + noise @ self.base_root
 
 
-def expand(posterior: Posterior, coefs: Array, stiffness: Array, tempered_share: Array) -> Tuning:
+def expand(posterior: Posterior, coefs: Array, stiffness: Array) -> Tuning:
     """Expand the log-likelihood about the chains' positions `coefs` (chains, k)."""
-    centre, score, information = posterior.expansion(coefs)
+    centre, score, information, precision = posterior.expansion(coefs)
     ridge = _RIDGE * (jnp.diag(information) + 1 / posterior.slab_variance)
-    return Tuning(centre, score, information + jnp.diag(ridge), stiffness, tempered_share)
+    return Tuning(centre, score, information + jnp.diag(ridge), precision, stiffness, jnp.zeros(()))
 
 
 def factorise(posterior: Posterior, tuning: Tuning) -> Surrogate:
