@@ -57,13 +57,13 @@ def plot(table: pd.DataFrame) -> Figure:
     panels = table.groupby(["disease", "candidates"])
     rows = table["disease"].nunique()
     figure = Figure((11, 0.5 + 2.6 * rows), layout="constrained")
-    grid = figure.subplots(rows, len(panels) // rows, sharex=True, squeeze=False)
+    grid = figure.subplots(rows, len(panels) // rows, sharex=True, sharey=True, squeeze=False)
     for axes, ((disease, candidates), panel) in zip(grid.flat, panels, strict=True):
         for name, line in panel.groupby("name", sort=False):
             axes.errorbar(line["cases"], line["wrong"], line["error"], marker=".", label=name)
         axes.set(xscale="log", title=f"{disease}, {candidates} candidates")
         axes.set_yscale("symlog", linthresh=1)
-        axes.set_ylim(0)
+        axes.set(ylim=(0, 1.3 * table["wrong"].max()), yticks=[0, 0.5, 1, 3, 10])
         axes.yaxis.set_major_formatter("{x:g}")
     figure.supxlabel("Cases, and as many controls")
     figure.supylabel("Wrong decisions in a replicate")
@@ -87,7 +87,7 @@ def main() -> None:
         out=options.out,
     )
     table = errors(result)
-    wide = table.pivot_table("wrong", ["disease", "candidates", "cases"], "name", sort=False)
+    wide = table.pivot_table("wrong", ["disease", "candidates", "cases"], "name")
     print(wide.round(2).to_string(), result.failures.groupby("cause")["replicates"].max(), sep="\n")
     plot(table).savefig(options.out / "ranking.png", dpi=90)
 
