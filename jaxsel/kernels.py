@@ -27,9 +27,10 @@ convert_element_type copy cos cummax cummin cumsum custom_jvp_call div dynamic_s
 dynamic_update_slice eq erf erf_inv erfc exp expm1 floor gather ge gt integer_pow iota is_finite jit
 le le_to lgamma log log1p logistic lt lt_to max min mul ne neg not optimization_barrier or pad
 platform_index pow random_bits random_fold_in random_split random_unwrap random_wrap reduce
-reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan
-scatter scatter-add select_n shift_left shift_right_arithmetic shift_right_logical sign sin slice
-split sqrt square squeeze stack stop_gradient sub tile transpose unstack while xla_metadata_call xor
+reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem remat2 reshape rev round rsqrt
+scan scatter scatter-add select_n shift_left shift_right_arithmetic shift_right_logical sign sin
+slice split sqrt square squeeze stack stop_gradient sub tile transpose unstack while
+xla_metadata_call xor
 """.split()  # noqa: SIM905
 
 

@@ -1,5 +1,7 @@
 """Fits against statsmodels, R and direct maximisation."""
 
+from itertools import combinations
+
 import jax
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from pytest import approx
 from scipy import optimize, stats
+from scipy.special import logsumexp, softmax
 from support import REFERENCE, part, reference, simulated
 
 import jaxsel
@@ -83,6 +86,25 @@ def test_several_cases_in_a_set_are_exact():
     for name in ("coef", "se"):
         assert_allclose(result.table[name], R["conditional"][name], rtol=1e-6)
     assert result.log_likelihood == approx(R["conditional"]["loglik"])
+
+
+@pytest.mark.parametrize("outlier", [0, -3000, 3000])
+def test_matched_sets_with_a_level_of_their_own_and_an_outlier(outlier):
+    """Against every subset of each set. The heavy weights leave the outlier its large predictor."""
+    one, sets = part(simulated("logistic", seed=4, effects=[1.0]), 0), np.arange(120) // 6
+    x, y, weights = one["X"][:, 0], one["y"], np.where(sets == 0, 1, 10_000)
+    y[:6], x[0], x[5] = np.arange(6) < 3, x[0] + min(outlier, 0), x[5] + max(outlier, 0)
+    totals = [
+        (w[0], own[case].sum(), np.array([sum(c) for c in combinations(own, case.sum())]))
+        for own, case, w in zip(*(a.reshape(-1, 6) for a in (x, y, weights)), strict=True)
+    ]
+    slope = optimize.brentq(
+        lambda b: sum(w * (seen - softmax(b * sums) @ sums) for w, seen, sums in totals), 0, 5
+    )
+    value = sum(w * (slope * seen - logsumexp(slope * sums)) for w, seen, sums in totals)
+    options = {"family": "conditional_logistic", "strata": sets, "weights": weights}
+    result = jaxsel.fit_batch((x + 100 * sets)[:, None], y, **options)
+    assert_allclose([result.coef[0, 0], result.log_likelihood[0]], [slope, value], rtol=1e-8)
 
 
 def test_firth_matches_logistf_under_separation():

@@ -28,6 +28,7 @@ class Cell:
     replicates: int = 1
     interface: str = "arrays"  # or "frame", or "command"
     call: str = "select"  # of a frame or a command: or "stability", "calibrate" or "compare"
+    cases: int = 1  # in each matched set, with twice as many controls
     w: float = 0.5
     draws: int = 16_384
     peer_draws: int = 3000
@@ -39,7 +40,8 @@ class Cell:
         """What ``--only`` matches."""
         shape = f"n={self.n} p={self.p} R={self.replicates}"
         call = "" if self.call == "select" else f" {self.call}"
-        return f"{self.family} {self.method} {self.interface} {shape}" + call
+        cases = "" if self.cases == 1 else f" cases={self.cases}"
+        return f"{self.family} {self.method} {self.interface} {shape}{call}{cases}"
 
     @property
     def peers(self) -> tuple[str, ...]:
@@ -84,6 +86,7 @@ CELLS = [
     Cell("cox", "fit", 100_000, 7, targets={"survival": 1}),
     Cell("cox", "abe", 120, 7, 1000, targets={"one coxph.fit": 0.5}),
     Cell("conditional_logistic", "fit", 600, 10, 1000),
+    Cell("conditional_logistic", "fit", 600, 10, 100, cases=2),
     Cell("conditional_logistic", "backward", 600, 10, 100),
     Cell("logistic", "ssvs", 1000, 12, 8, targets={_BOOM: 300, "JAGS": 300}),
     Cell("logistic", "ssvs", 200, 50, 1, w=0.2, draws=65_536, targets={_BOOM: 5}),

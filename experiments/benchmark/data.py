@@ -26,9 +26,10 @@ def write(cell: Cell, folder: Path) -> None:
         event, end = rng.exponential(np.exp(-predictor)), rng.exponential(size=predictor.shape)
         arrays |= {"y": event < end, "time": np.minimum(event, end)}
     elif cell.family == "conditional_logistic":
-        utility = (predictor + rng.gumbel(size=predictor.shape)).reshape(count, -1, _SET)
-        arrays["y"] = utility == utility.max(axis=2, keepdims=True)
-        arrays["strata"] = np.tile(np.arange(cell.n) // _SET, (count, 1))
+        size = _SET * cell.cases
+        utility = (predictor + rng.gumbel(size=predictor.shape)).reshape(count, -1, size)
+        arrays["y"] = utility >= np.sort(utility)[..., -cell.cases, None]
+        arrays["strata"] = np.tile(np.arange(cell.n) // size, (count, 1))
     save(cell, arrays, folder)
 
 

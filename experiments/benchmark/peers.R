@@ -42,9 +42,10 @@ fitter <- switch(sub(" .*", "", name),
   },
   one = , survival = {
     control <- survival::coxph.control()
-    fit <- survival::coxph.fit
+    exact <- cell$cases > 1  # coxexact.fit fails unless it is asked for residuals
+    fit <- if (exact) survival:::coxexact.fit else survival::coxph.fit
     function(design, d) {
-      found <- fit(design, d$outcome, d$strata, NULL, NULL, control, NULL, "efron", NULL, FALSE)
+      found <- fit(design, d$outcome, d$strata, NULL, NULL, control, NULL, "efron", NULL, exact)
       list(coef = found$coefficients, se = sqrt(diag(found$var)), covariance = found$var)
     }
   })

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsel.models.data import Data
 from jaxsel.models.products import outer_sum
@@ -63,7 +63,8 @@ class Family(ABC):
     def information(self, design: Array, outcome: Outcome, predictor: Array) -> tuple[Array, Array]:
         """The information matrix, and for each column the size against which it counts as zero."""
         _, curvature = jax.linearize(lambda eta: self.evaluate(outcome, eta)[1], predictor)
-        matrix = -jax.vmap(curvature)(design) @ design.T
+        # A row at a time, since a search with a matrix product in it cannot be one kernel.
+        matrix = -lax.map(lambda row: design @ row, jax.vmap(curvature)(design))
         return matrix, jnp.diag(matrix)
 
     def score_products(self, design: Array, outcome: Outcome, coef: Array) -> Array:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -17,9 +16,8 @@ from jaxsel.models.families.ordering import (
     sort_order,
     take,
 )
+from jaxsel.models.families.subsets import log_shares
 from jaxsel.models.products import outer_sum
-
-_LOG_ZERO = -1e30  # finite, so that derivatives stay finite
 
 
 class MatchedSets(NamedTuple):
@@ -28,6 +26,7 @@ class MatchedSets(NamedTuple):
     y: Array
     weights: Array | None  # the weight of the row's set, or zero for padding
     starts: Array  # marks the first row of each set
+    last: Array  # the last row of this row's set
     cases: Array  # at a set's last row, its number of cases; elsewhere zero
     set_weights: Array  # at an informative set's last row, its weight; elsewhere zero
     risk_sets: RiskSets | None  # the same rows as a Cox model, if no set has several cases
@@ -66,14 +65,15 @@ class ConditionalLogistic(Family):
         counts = jnp.roll(starts, -1) & (cases > 0) & (cases < size)
         set_weights = weighted(counts.astype(float), weights)
         set_weights = jnp.where(cases > self.max_cases, jnp.nan, set_weights)
-        y *= take(counts, group_bounds(starts)[1])
+        rows, last = jnp.arange(len(y), dtype=jnp.int32), group_bounds(starts)[1]
+        y *= take(counts, last)
         risk_sets = None
         if self.max_cases == 1:  # the case is its set's last row, and a tie of one
-            rows = jnp.arange(len(y), dtype=jnp.int32)
             present = None if weights is None else used.astype(float)
             risk_sets = RiskSets(set_weights, present, starts, rows, rows, set_weights, 0 * y)
         cases = jnp.where(counts, cases, 0).astype(jnp.int32)
-        return take(design, order), MatchedSets(y, weights, starts, cases, set_weights, risk_sets)
+        sets = MatchedSets(y, weights, starts, last, cases, set_weights, risk_sets)
+        return take(design, order), sets
 
     def varies(self, outcome: MatchedSets) -> Array:
         return (outcome.cases > 0).any()
@@ -81,19 +81,10 @@ class ConditionalLogistic(Family):
     def log_likelihood(self, outcome: MatchedSets, predictor: Array) -> Array:
         if outcome.risk_sets is not None:
             return Cox("none").log_likelihood(outcome.risk_sets, predictor)
-        empty = jnp.full(self.max_cases + 1, _LOG_ZERO).at[0].set(0.0)
-
-        def add_row(sums: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-            # sums[m]: the log of the sum, over subsets of m rows so far, of exp(their predictors)
-            eta, start, cases = row
-            sums = jnp.where(start, empty, sums)
-            sums = jnp.concatenate([sums[:1], jnp.logaddexp(sums[1:], sums[:-1] + eta)])
-            return sums, jnp.where(jnp.arange(len(sums)) == cases, sums, 0.0).sum()
-
-        used = True if outcome.weights is None else outcome.weights > 0
-        rows = jnp.where(used, predictor, _LOG_ZERO), outcome.starts, outcome.cases
-        denominators = lax.scan(add_row, empty, rows)[1]
-        return weighted(outcome.y, outcome.weights) @ predictor - outcome.set_weights @ denominators
+        y, weights, starts, last, cases, set_weights, _ = outcome
+        used = jnp.ones(len(y), bool) if weights is None else weights > 0
+        shares = log_shares(predictor, y, used, starts, last, take(cases, last), self.max_cases)
+        return weighted(shares, weights).sum() + 0 * set_weights.sum()  # NaN for too many cases
 
     def evaluate(self, outcome: MatchedSets, predictor: Array) -> tuple[Array, Array]:
         if outcome.risk_sets is not None:
@@ -107,7 +98,7 @@ class ConditionalLogistic(Family):
             return Cox("none").information(design, outcome.risk_sets, predictor)
         # A column that is constant within every set has only rounding error for information,
         # so it is judged against its fitted sum of squares.
-        residual = jax.lax.stop_gradient(self.evaluate(outcome, predictor)[1])
+        residual = lax.stop_gradient(self.evaluate(outcome, predictor)[1])
         fitted = weighted(outcome.y, outcome.weights) - residual
         return super().information(design, outcome, predictor)[0], design**2 @ fitted
 
