@@ -8,6 +8,7 @@ from jax import Array
 from jaxsel.models.data import Data
 from jaxsel.models.newton import Fit, fit_columns
 from jaxsel.models.problem import Model, Problem, prepare
+from jaxsel.models.products import times
 from jaxsel.models.significance import Trouble
 from jaxsel.models.sweep import inverse, sweep
 from jaxsel.pytrees import Values
@@ -74,7 +75,8 @@ def estimates(
 def _covariance(problem: Problem, fit: Fit, dispersion: Array) -> Array:
     family, bread = problem.model.family, fit.inverse_information
     if problem.model.robust:
-        return bread @ family.score_products(problem.design, problem.outcome, fit.coef) @ bread
+        meat = family.score_products(problem.design, problem.outcome, fit.coef)
+        return times(times(bread, meat), bread)
     if problem.model.firth:
         outcome = family.firth_outcome(problem.design, problem.outcome, fit.coef, bread)
         matrix, _ = family.information(problem.design, outcome, fit.coef @ problem.design)

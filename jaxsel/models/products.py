@@ -11,7 +11,8 @@ from jaxsel.models.data import weighted
 _STRETCH_CELLS = 30_000
 # The side of a block of sums that a CPU takes in one pass, and the most columns for which that
 # beats a matrix product. From JAX 0.11, only a lone sum is vectorised.
-_BLOCK, _WIDEST = (4, 256) if jax.__version_info__ < (0, 11) else (1, 24)
+_BLOCK, _WIDEST = (4, 256) if jax.__version_info__ < (0, 11) else (1, 16)
+_FEW_ROWS = 64
 
 
 def cross_products(rows: Array, weights: Array | None) -> Array:
@@ -36,6 +37,13 @@ def outer_sum(scores: Array, weights: Array | None) -> Array:
     """Sum the outer products of `scores` (k, n), where a row of weight w stands for w people."""
     share = None if weights is None else 1 / jnp.where(weights > 0, weights, 1.0)
     return cross_products(scores, share)
+
+
+def times(left: Array, right: Array) -> Array:
+    """``left @ right``. A matrix product would keep a small search from being one kernel."""
+    if for_one_core.value and len(left) <= _FEW_ROWS:
+        return lax.map(lambda row: row @ right, left)
+    return left @ right
 
 
 def _product(rows: Array, weights: Array | None) -> Array:

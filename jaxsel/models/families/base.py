@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxsel.models.data import Data
-from jaxsel.models.products import outer_sum
+from jaxsel.models.products import outer_sum, times
 
 #: Whatever a family's `prepare` wants to keep about the outcome: any pytree.
 Outcome = Any
@@ -63,8 +63,7 @@ class Family(ABC):
     def information(self, design: Array, outcome: Outcome, predictor: Array) -> tuple[Array, Array]:
         """The information matrix, and for each column the size against which it counts as zero."""
         _, curvature = jax.linearize(lambda eta: self.evaluate(outcome, eta)[1], predictor)
-        # A row at a time, since a search with a matrix product in it cannot be one kernel.
-        matrix = -lax.map(lambda row: design @ row, jax.vmap(curvature)(design))
+        matrix = -times(jax.vmap(curvature)(design), design.T)
         return matrix, jnp.diag(matrix)
 
     def score_products(self, design: Array, outcome: Outcome, coef: Array) -> Array:
