@@ -42,7 +42,7 @@ def fits(device: str) -> pd.DataFrame:
         for cell in cells:
             ours, *peers = race(cell, device, rounds=3)
             start_up, k = ours.cold - ours.warm * cell.replicates, cell.p + 1
-            flops = cell.n * k * (2 * k * _INFORMATIONS + 4 * _SCORES)
+            flops = cell.n * k * ((k + 1) * _INFORMATIONS + 4 * _SCORES)  # a triangle of each
             point = {"axis": axis, "value": getattr(cell, axis)}
             own = {"cold ms": 1e3 * ours.cold / cell.replicates, "MB": ours.megabytes}
             own["% of peak"] = 100 * flops / ours.warm / peak
