@@ -146,10 +146,21 @@ def test_a_run_resumes_after_ctrl_c_and_kill(tmp_path, expected):
     assert_same(jaxsel.run(STUDY, REPLICATES, out=tmp_path), expected)
 
 
+def test_scenarios_of_different_widths_are_one_parquet_table(tmp_path):
+    scenarios = [
+        {"name": f"p{p}", "covariates": {"x": {"count": p}}, "sample": {"size": 50}} for p in (2, 3)
+    ]
+    jaxsel.run(jaxsel.Study(name="widths", scenarios=scenarios, methods=["full"]), 2, out=tmp_path)
+    assert sorted(pd.read_parquet(tmp_path / "chunks")["selected"].map(len)) == [2, 2, 3, 3]
+
+
 def test_two_devices(tmp_path, expected):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
     command("run", STUDY, "--replicates", REPLICATES, "--out", tmp_path, env=environment)
-    assert_same(jaxsel.load(tmp_path), expected)
+    result = jaxsel.load(tmp_path)
+    assert_frame_equal(result.selection, expected.selection, check_exact=True)
+    for name, table in expected.tables.items():  # a sharded program may round a last bit otherwise
+        assert_frame_equal(result[name], table, rtol=1e-12, atol=1e-14)
 
 
 def test_a_dask_cluster_that_loses_a_worker(tmp_path, expected, monkeypatch):

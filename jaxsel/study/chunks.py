@@ -98,9 +98,9 @@ def _encode(scenario: str, span: range, results: dict[Label, Records]) -> bytes:
         else:
             columns[name] = pa.array(values)
     sink = pa.BufferOutputStream()
-    pq.write_table(
-        pa.table(columns), sink, use_dictionary=["scenario", "method", "setting", "status"]
-    )
+    # With Arrow's schema the lists' lengths would be types, and scenarios unreadable together.
+    words = ["scenario", "method", "setting", "status"]
+    pq.write_table(pa.table(columns), sink, use_dictionary=words, store_schema=False)
     return sink.getvalue().to_pybytes()
 
 
@@ -115,7 +115,7 @@ def _decode(content: bytes, length: int) -> dict[Label, Records]:
                 [_CAUSES.index(cause) for cause in causes.dictionary.to_pylist()], np.int32
             )
             arrays[name] = codes[causes.indices.to_numpy()]
-        elif pa.types.is_fixed_size_list(column.type):
+        elif pa.types.is_nested(column.type):
             arrays[name] = column.flatten().to_numpy(zero_copy_only=False).reshape(len(table), -1)
         else:
             arrays[name] = column.to_numpy(zero_copy_only=False)
