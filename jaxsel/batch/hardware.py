@@ -45,7 +45,7 @@ class Hardware:
     A CPU works through a chunk one replicate at a time, which stays in its cache. An accelerator
     computes them all side by side. Several devices share each chunk.
 
-    `hasty` halves the time to compile for a CPU and slows the program fivefold, which suits one
+    `hasty` halves the time to compile for a CPU and slows the program severalfold, which suits one
     small data set.
     """
 
