@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.batch.executor import replicate_key
-from jaxsel.batch.jobs import run_selector
+from jaxsel.batch.jobs import Select
 from jaxsel.models import Data, Estimates, Model, Terms, fit_columns, prepare, term_tests
 from jaxsel.models.estimates import estimates
 from jaxsel.models.neighbours import columns_of, included_in
@@ -87,8 +87,7 @@ class SelectInResample:
                 lambda values: jnp.take(values, drawn, axis=0, mode="clip"), original
             )
             absent = (data.x == 0).all(axis=0)
-        key = replicate_key(root, number)
-        selection = run_selector(selector, key, prepare(data, self.model), terms)
+        selection = Select(self.model)((selector, terms, root), (data, number))
         own, tested = (
             performance(d, self.model, selection.estimates.coef) for d in (data, original)
         )
@@ -105,4 +104,4 @@ class SelectInNull:
     def __call__(self, shared: tuple[Shared, Array], number: Array) -> Any:
         (selector, terms, root, data), outcomes = shared
         data = null_data(replicate_key(outcomes, number), data, self.scheme)
-        return run_selector(selector, replicate_key(root, number), prepare(data, self.model), terms)
+        return Select(self.model)((selector, terms, root), (data, number))

@@ -18,7 +18,7 @@ from jaxsel.batch.history import steps_table
 from jaxsel.batch.jobs import check_fits
 from jaxsel.batch.results import BatchResult
 from jaxsel.errors import DataError, require
-from jaxsel.selection import SSVS, Backward, Full, Method, Purposeful
+from jaxsel.selection import SSVS, Backward, Full, Method
 from jaxsel.selection.driver import Stop
 from jaxsel.status import Status
 
@@ -169,7 +169,7 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
         result = {
             "term_tests": term_table(dataset, final),
             "log_likelihood": float(final.estimates.log_likelihood),
-            "screening": found.screening(0) if isinstance(method, Purposeful) else None,
+            "screening": screening if len(screening := found.screening(0)) else None,
             "stop": Stop(found.stop[0]).name.lower() if "stop" in found.summary else None,
         }
         notices.append(Notice("post_selection", _TOO_NARROW))

@@ -48,8 +48,9 @@ def steps_table(steps: Any, layout: Layout, offset: int, screen: bool = False) -
             rows.append(
                 [cell[0], action.name.lower(), names[cell[1]], *test, change, protected, reason]
             )
-    numbers = {step: j + 1 for j, step in enumerate(dict.fromkeys(row[0] for row in rows))}
-    return pd.DataFrame([[numbers[step], *rest] for step, *rest in rows], columns=_COLUMNS)
+    table = pd.DataFrame(rows, columns=_COLUMNS)
+    table["step"] = table["step"].rank(method="dense").astype(int)
+    return table
 
 
 def draws_of(history: Any, offset: int) -> dict[str, np.ndarray]:

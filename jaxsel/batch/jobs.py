@@ -10,7 +10,7 @@ from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.hardware import Footprint
 from jaxsel.errors import DataError, require
 from jaxsel.kernels import joined
-from jaxsel.models import Data, Layout, Model, Problem, Terms, prepare
+from jaxsel.models import Data, Layout, Model, Terms, prepare
 from jaxsel.selection import Method, Selection, Selector
 
 MAX_COLUMNS = 1_000
@@ -30,20 +30,13 @@ class Select:
 
     def __call__(self, shared: tuple[Selector, Terms, Array], one: tuple[Data, Array]) -> Selection:
         (selector, terms, root), (data, number) = shared, one
-        problem = prepare(data, self.model)
-        return run_selector(selector, replicate_key(root, number), problem, terms, self.history)
+        key, problem = replicate_key(root, number), prepare(data, self.model)
 
+        def search() -> Selection:
+            result = selector(key, problem, terms)
+            return result if self.history else result._replace(history=None)
 
-def run_selector(
-    selector: Selector, key: Array, problem: Problem, terms: Terms, history: bool = False
-) -> Selection:
-    """Select in one replicate. The search is joined even where preparing it needed a sort."""
-
-    def search() -> Selection:
-        result = selector(key, problem, terms)
-        return result if history else result._replace(history=None)
-
-    return joined(search)
+        return joined(search)  # by itself too, since preparing may have needed a sort
 
 
 def footprint(rows: int, columns: int, selector: Any = None, history: bool = False) -> Footprint:
