@@ -16,7 +16,7 @@ Workers = Annotated[int | None, typer.Option(help="Threads. Default: one for eac
 
 def panel(title: str) -> Callable[..., Any]:
     return lambda text, *names: typer.Option(
-        *names, help=text, rich_helppanel=title, show_default=False
+        *names, help=text, rich_help_panel=title, show_default=False
     )
 
 
