@@ -1,6 +1,6 @@
 """Simulate the example file that ships with jaxsel.
 
-python experiments/make_example.py jaxsel/analysis/examples/cohort.csv
+python experiments/make_example.py jaxsel/data/examples/cohort.csv
 """
 
 import sys

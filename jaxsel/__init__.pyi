@@ -1,11 +1,11 @@
 from . import models, selection, simulate
+from .analysis.arrays import fit_batch, select_batch
+from .analysis.batch_result import BatchResult
 from .analysis.calibration import Calibration, calibrate
-from .analysis.examples import example_path
 from .analysis.single import Result, fit, select
 from .analysis.stability import Stability, stability
-from .batch.arrays import fit_batch, select_batch
 from .batch.cache import keep_programs
-from .batch.results import BatchResult
+from .data.examples import example_path
 from .errors import DataError, InputError, StudyError
 from .models import Family
 from .selection import (

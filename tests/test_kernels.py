@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from support import part, simulated
 
 import jaxsel
+from jaxsel.backend import for_one_core, joined
 from jaxsel.batch.program import Program
-from jaxsel.kernels import for_one_core, joined
 from jaxsel.models.products import cross_products
 from jaxsel.selection.ssvs.noise import box_muller
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxsel
-from jaxsel.analysis.dataset import load_dataset
+from jaxsel.data.dataset import load_dataset
 
 AGE = [61.5, 47.25, 55.0, 70.5, 38.75, 66.0, 52.5, 59.0]
 SMOKER = ["yes", "no", "no", "yes", "no", "yes", "yes", "no"]

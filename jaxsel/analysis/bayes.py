@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsel.batch.results import BatchResult
+from jaxsel.analysis.batch_result import BatchResult
 from jaxsel.models import Layout
 from jaxsel.selection import SSVS
 

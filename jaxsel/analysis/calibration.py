@@ -7,12 +7,12 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from jaxsel.analysis.dataset import Source, load_dataset
 from jaxsel.analysis.jobs import SelectInNull
-from jaxsel.analysis.notices import Notice
 from jaxsel.analysis.result import Analysis
 from jaxsel.batch.executor import map_replicates, stream
 from jaxsel.batch.jobs import check_fits, check_replicates, footprint
+from jaxsel.data.dataset import Source, load_dataset
+from jaxsel.data.notices import Notice
 from jaxsel.errors import require, unknown
 from jaxsel.models import Logistic
 from jaxsel.selection import ABE, SSVS, Backward, ConfidenceInterval, Forward, Method, Stepwise

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from jaxsel.analysis.dataset import Dataset
 from jaxsel.analysis.jobs import Resample, SelectInResample
 from jaxsel.batch.executor import map_replicates, stream
 from jaxsel.batch.jobs import check_fits, footprint
+from jaxsel.data.dataset import Dataset
 from jaxsel.errors import require
 from jaxsel.models import ConditionalLogistic
 from jaxsel.selection import Method

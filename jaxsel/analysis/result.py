@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from jaxsel.analysis.dataset import Dataset
-from jaxsel.analysis.notices import Notice
+from jaxsel.data.dataset import Dataset
+from jaxsel.data.notices import Notice
 from jaxsel.presentable import Presentable
 
 

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxsel.analysis.arrays import select_each
+from jaxsel.analysis.batch_result import BatchResult
 from jaxsel.analysis.bayes import Posterior
-from jaxsel.analysis.dataset import Dataset, Source, load_dataset
+from jaxsel.analysis.history import steps_table
 from jaxsel.analysis.jobs import Description
-from jaxsel.analysis.notices import Notice, listing
 from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.tables import coefficient_table, describe, posterior_table, term_table
-from jaxsel.batch.arrays import select_each
 from jaxsel.batch.executor import in_order
-from jaxsel.batch.history import steps_table
 from jaxsel.batch.jobs import check_fits
-from jaxsel.batch.results import BatchResult
+from jaxsel.data.dataset import Dataset, Source, load_dataset
+from jaxsel.data.notices import Notice, listing
 from jaxsel.errors import DataError, require
 from jaxsel.selection import SSVS, Backward, Full, Method
 from jaxsel.selection.driver import Stop
@@ -152,10 +152,10 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
     steps = found.steps(0)
     notices = _status_notices(dataset, status, found.separating[0], steps)
     selected = found.selected_terms[0]
-    coef = np.append(found.intercept[: model.offset], found.coef[0])
+    coef = np.append(found.intercept[: model.intercepts], found.coef[0])
     result: dict[str, Any] = {"term_tests": None, "log_likelihood": np.nan}
     if isinstance(method, SSVS):
-        sd = np.append(found.intercept_se[: model.offset], found.se[0])
+        sd = np.append(found.intercept_se[: model.intercepts], found.se[0])
         draws = found.history.coef[0, : found.history.rows[0]]
         table = posterior_table(dataset, coef, sd, draws, level)
         table = table[_shown(dataset, method.offered(layout))]
@@ -214,8 +214,8 @@ def _fixed(dataset: Dataset, method: Full, level: float) -> Result:
     offered = method.offered(dataset.layout)
     fitted = describe(dataset, offered, level)
     status = Status(fitted.estimates.status)
-    steps = steps_table(None, dataset.layout, dataset.model.offset)
-    separating = fitted.estimates.separating[dataset.model.offset :]
+    steps = steps_table(None, dataset.layout, dataset.model.intercepts)
+    separating = fitted.estimates.separating[dataset.model.intercepts :]
     notices = _status_notices(dataset, status, separating, steps)
     table = coefficient_table(dataset, fitted, level)[_shown(dataset, offered)]
     tests = term_table(dataset, fitted)
@@ -237,7 +237,7 @@ def _fixed(dataset: Dataset, method: Full, level: float) -> Result:
 
 def _shown(dataset: Dataset, included: np.ndarray) -> np.ndarray:
     by_column = included[dataset.layout.arrays.of_column]
-    return np.pad(by_column, (dataset.model.offset, 0), constant_values=True)
+    return np.pad(by_column, (dataset.model.intercepts, 0), constant_values=True)
 
 
 def _alias_notices(dataset: Dataset, coef: np.ndarray) -> list[Notice]:

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from jaxsel.analysis.bayes import model_frequencies
-from jaxsel.analysis.dataset import Source, load_dataset
 from jaxsel.analysis.jobs import Resample
-from jaxsel.analysis.notices import Notice
 from jaxsel.analysis.resampling import Resamples, Scheme, select_in_resamples
 from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result, select_in
 from jaxsel.analysis.tables import apparent_performance
 from jaxsel.batch.jobs import check_replicates
+from jaxsel.data.dataset import Source, load_dataset
+from jaxsel.data.notices import Notice
 from jaxsel.errors import DataError, require, unknown
 from jaxsel.selection import Backward, Method
 from jaxsel.status import Status, count_causes
@@ -220,7 +220,7 @@ def _coefficients(result: Result, run: Resample) -> pd.DataFrame:
     always = [
         name for notice in result.notices if notice.kind == "aliased" for name in notice.columns
     ]
-    absent = np.pad(run.absent, ((0, 0), (dataset.model.offset, 0)))
+    absent = np.pad(run.absent, ((0, 0), (dataset.model.intercepts, 0)))
     relabelled = (np.isnan(coef) & ~absent & ~np.isin(dataset.columns, always)).any(axis=1)
     coef = np.where(relabelled[:, None] | absent, np.nan, coef)
     return pd.DataFrame(coef, columns=dataset.columns).rename_axis("resample")
@@ -229,7 +229,7 @@ def _coefficients(result: Result, run: Resample) -> pd.DataFrame:
 def _coefficient_table(result: Result, coef: pd.DataFrame, selected: np.ndarray) -> pd.DataFrame:
     dataset, tail = result.dataset, (1 - result.level) / 2
     by_column = selected[:, dataset.layout.arrays.of_column]
-    by_column = np.pad(by_column, ((0, 0), (dataset.model.offset, 0)), constant_values=True)
+    by_column = np.pad(by_column, ((0, 0), (dataset.model.intercepts, 0)), constant_values=True)
     chosen = pd.DataFrame(by_column, coef.index, coef.columns)
     full = (result.table[:0] if result.full is None else result.full).reindex(coef.columns)
     table = pd.DataFrame(

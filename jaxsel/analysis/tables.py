@@ -8,10 +8,10 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxsel.analysis.dataset import Dataset
 from jaxsel.analysis.jobs import Describe, Description, Predict
 from jaxsel.batch.executor import map_replicates
 from jaxsel.batch.jobs import footprint
+from jaxsel.data.dataset import Dataset
 from jaxsel.selection.classical import resolve_test
 
 _RATIOS = {"logistic": "odds_ratio", "conditional_logistic": "odds_ratio", "cox": "hazard_ratio"}
@@ -92,5 +92,5 @@ def _table(dataset: Dataset, **columns: np.ndarray) -> pd.DataFrame:
                 "ratio_upper": "upper",
             }.items():
                 columns[name] = np.exp(columns[source])
-                columns[name][: dataset.model.offset] = np.nan
+                columns[name][: dataset.model.intercepts] = np.nan
     return pd.DataFrame(columns, pd.Index(dataset.columns, name="column"))

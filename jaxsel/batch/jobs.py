@@ -6,10 +6,10 @@ from typing import Any
 
 from jax import Array
 
+from jaxsel.backend import joined
 from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.hardware import Footprint
 from jaxsel.errors import DataError, require
-from jaxsel.kernels import joined
 from jaxsel.models import Data, Layout, Model, Terms, prepare
 from jaxsel.selection import Method, Selection, Selector
 
@@ -71,7 +71,7 @@ def check_replicates(name: str, count: object, least: int = 1) -> None:
 
 def check_fits(method: Method, layout: Layout, model: Model, rows: int) -> None:
     """Refuse a method that starts from a model with no fewer coefficients than there are rows."""
-    width = int(method.offered(layout)[layout.arrays.of_column].sum()) + model.offset
+    width = int(method.offered(layout)[layout.arrays.of_column].sum()) + model.intercepts
     if method.needs_full_fit and width >= rows:
         raise DataError(
             f"The method {method.name!r} fits all {width} coefficients together, which needs more "

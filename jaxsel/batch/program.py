@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxsel.backend import for_one_core, joined
 from jaxsel.batch.cache import traced
 from jaxsel.batch.hardware import Hardware, aligned_empty
-from jaxsel.kernels import for_one_core, joined
 from jaxsel.precision import double_precision
 from jaxsel.pytrees import blank, nbytes, put
 

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import jaxsel
-from jaxsel.cli.options import DataOptions, MethodOptions, OutputOptions, grouped, split
+from jaxsel.cli.data import DataOptions
+from jaxsel.cli.methods import MethodOptions
+from jaxsel.cli.options import grouped, split
+from jaxsel.cli.outputs import OutputOptions
 from jaxsel.errors import require
 
 if TYPE_CHECKING:

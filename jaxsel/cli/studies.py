@@ -92,7 +92,7 @@ def check_device(
     replicates: Annotated[int, typer.Option(help="For each classical method.")] = 2048,
 ) -> None:
     """Check that a GPU gives the CPU's results, and time both."""
-    from jaxsel.batch.agreement import compare_devices
+    from jaxsel.analysis.agreement import compare_devices
 
     table = compare_devices(device, replicates)
     print(table.to_string(index=False, float_format="{:.3g}".format))

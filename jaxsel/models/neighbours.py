@@ -39,13 +39,13 @@ def columns_of(problem: Problem, terms: Terms, included: Array) -> Array:
 
 def included_in(problem: Problem, terms: Terms, columns: Array) -> Array:
     """The (T,) mask of the terms that have a column in the (k,) mask."""
-    return (columns[terms.columns + problem.model.offset] & terms.filled).any(axis=-1)
+    return (columns[terms.columns + problem.model.intercepts] & terms.filled).any(axis=-1)
 
 
 def approximate(problem: Problem, terms: Terms, fit: Fit) -> Approximation:
     """Test every term from the one information matrix of `fit`."""
     block = jax.vmap(lambda columns, filled: _block(fit, columns, filled))
-    return block(terms.columns + problem.model.offset, terms.filled)
+    return block(terms.columns + problem.model.intercepts, terms.filled)
 
 
 def _block(fit: Fit, columns: Array, filled: Array) -> Approximation:
@@ -64,7 +64,7 @@ def _block(fit: Fit, columns: Array, filled: Array) -> Approximation:
 
 def toggle(problem: Problem, terms: Terms, fit: Fit, term: Array) -> tuple[Array, Guess]:
     """The columns of the model with `term` added or removed, and the one-step estimate of it."""
-    columns, filled = pick(terms.columns, term) + problem.model.offset, pick(terms.filled, term)
+    columns, filled = pick(terms.columns, term) + problem.model.intercepts, pick(terms.filled, term)
     inside = (fit.columns[columns] & filled).any()
 
     def step(slot: Array, moved: Fit) -> Fit:
@@ -93,7 +93,7 @@ def refit(problem: Problem, terms: Terms, fit: Fit, wanted: Array, adding: bool)
         base = fit
         if adding and problem.model.firth:
             base = fit_columns(problem, fit.columns, fit.guess(), penalised=larger)
-        block = pick(terms.columns, term) + problem.model.offset
+        block = pick(terms.columns, term) + problem.model.intercepts
         statistic = _block(other, block, pick(terms.filled, term) & larger[block]).statistic
         ratio = 2 * jnp.where((larger == columns).all(), 1, -1) * (other.value - base.value)
         status = jnp.where(base.status == Status.NOT_CONVERGED, base.status, other.status)

@@ -6,7 +6,7 @@ from jax import Array, lax
 
 from jaxsel.models.data import Data, weighted
 from jaxsel.models.families import Logistic
-from jaxsel.models.families.ordering import group_bounds, group_starts, sort_order, take
+from jaxsel.models.ordering import group_bounds, group_starts, sort_order, take
 from jaxsel.models.problem import Model
 
 
@@ -18,7 +18,7 @@ def performance(data: Data, model: Model, coef: Array) -> dict[str, Array]:
     sets may have weights.
     """
     coef, family = jnp.nan_to_num(coef), model.family
-    predictor = (data.x * coef[model.offset :]).sum(axis=1) + coef[: model.offset].sum()
+    predictor = (data.x * coef[model.intercepts :]).sum(axis=1) + coef[: model.intercepts].sum()
     if family.least_squares:
         error = jnp.mean((data.y - predictor) ** 2)
         return {"mse": error, "r2": 1 - error / data.y.var()}

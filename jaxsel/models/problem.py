@@ -38,7 +38,7 @@ class Model:
     keep_separated: bool = False
 
     @property
-    def offset(self) -> int:
+    def intercepts(self) -> int:
         """The number of design columns before the covariates: 1 with an intercept, else 0."""
         return int(self.intercept and self.family.has_intercept)
 
@@ -68,18 +68,20 @@ class Problem:
 
     def with_intercept(self, values: Array, fill: float) -> Array:
         """Extend a (p,) array over the covariates to (k,)."""
-        return jnp.pad(values, (self.model.offset, 0), constant_values=fill)
+        return jnp.pad(values, (self.model.intercepts, 0), constant_values=fill)
 
     def null_coef(self) -> Array:
         """The coefficients from which a fit starts."""
         zeros = jnp.zeros(len(self.design))
-        if not self.model.offset:
+        if not self.model.intercepts:
             return zeros
         return zeros.at[0].set(self.model.family.null_intercept(self.outcome))
 
     def uncentre(self, coef: Array) -> Array:
         """Coefficients (k, ...) of the centred columns, as those of the original ones."""
-        return coef.at[0].add(-jnp.tensordot(self.centre, coef, 1)) if self.model.offset else coef
+        return (
+            coef.at[0].add(-jnp.tensordot(self.centre, coef, 1)) if self.model.intercepts else coef
+        )
 
 
 def prepare(data: Data, model: Model) -> Problem:
@@ -92,7 +94,7 @@ def prepare(data: Data, model: Model) -> Problem:
     data = Data(x, y, time, data.strata, weights)
     means = column_means(data)
     centre = jnp.where(model.centred, means, 0.0)
-    before = model.offset, 0  # the intercept
+    before = model.intercepts, 0  # the intercept
     design = jnp.pad((data.x - centre).T, (before, (0, 0)), constant_values=1.0)
     centre, means = jnp.pad(centre, before), jnp.pad(means, before, constant_values=1.0)
     scale = standard_deviation(design, data, means - centre)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsel.kernels import for_one_core
+from jaxsel.backend import for_one_core
 from jaxsel.models.data import weighted
 
 _STRETCH_CELLS = 30_000

@@ -22,7 +22,7 @@ def profile(problem: Problem, fit: Fit, se: Array, z: Array) -> Array:
     def deviance(column: Array, value: Array) -> tuple[Array, Array]:
         """Twice the fall in penalised likelihood with one coefficient held, and its slope."""
         held = problem
-        if problem.model.offset:  # the intercept of interest is that of the uncentred columns
+        if problem.model.intercepts:  # the intercept of interest is that of the uncentred columns
             shift = problem.centre * (column == 0)
             held = replace(
                 problem, design=problem.design + shift[:, None], centre=problem.centre - shift

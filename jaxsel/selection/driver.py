@@ -201,5 +201,5 @@ def actions(**marked: Values) -> Array:
 def watched_changes(problem: Problem, terms: Terms, watched: Array, changes: Array) -> Array:
     """Keep, in (T, k) `changes`, the `watched` (k,) covariates outside each row's own term."""
     own = terms.of_column == jnp.arange(len(terms.forced))[:, None]
-    others = jnp.pad(~own, ((0, 0), (problem.model.offset, 0)))
+    others = jnp.pad(~own, ((0, 0), (problem.model.intercepts, 0)))
     return jnp.where(others & watched, jnp.abs(changes), 0.0)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models import Data
-from jaxsel.models.families.ordering import sort_order
+from jaxsel.models.ordering import sort_order
 from jaxsel.precision import require_float64
 
 NullScheme = Literal["permutation", "coin_flip"]

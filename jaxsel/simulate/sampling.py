@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.errors import DataError
-from jaxsel.models.families.ordering import group_bounds, group_starts
+from jaxsel.models.ordering import group_bounds, group_starts
 from jaxsel.pytrees import blank
 from jaxsel.simulate.population import People, Population, draw_population
 

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from jaxsel.analysis.dataset import Source, load_dataset
+from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.selection import ABE, SSVS, Backward, Forward, Full, Method, Stepwise, Univariable
 from jaxsel.study.definition import Study
 from jaxsel.study.result import StudyResult

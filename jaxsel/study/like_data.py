@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxsel.analysis.dataset import INTERCEPT, Dataset, load_dataset
-from jaxsel.analysis.reading import read_table
 from jaxsel.analysis.single import select_in
+from jaxsel.data.dataset import INTERCEPT, Dataset, load_dataset
+from jaxsel.data.reading import read_table
 from jaxsel.errors import require
 from jaxsel.selection import Fixed, Full
 from jaxsel.simulate import Resampled

@@ -129,7 +129,7 @@ def _outline(scenario: Scenario, variants: list[Variant]) -> Outline:
         scenario.fingerprint,
         scenario.design.size,
         scenario.model.family.name,
-        bool(scenario.model.offset),
+        bool(scenario.model.intercepts),
         list(layout.terms),
         layout.arrays.forced.tolist(),
         list(layout.columns),

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from jaxsel import simulate
-from jaxsel.batch.inputs import make_model
 from jaxsel.batch.jobs import check_size
 from jaxsel.errors import require, unknown
 from jaxsel.models import ConditionalLogistic, Cox, Layout, Model
+from jaxsel.models.factory import make_model
 from jaxsel.simulate import Population
 from jaxsel.simulate.covariates import factors
 from jaxsel.simulate.designs import Design

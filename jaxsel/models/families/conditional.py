@@ -9,14 +9,14 @@ from jax import Array, lax
 from jaxsel.models.data import Data, weighted
 from jaxsel.models.families.base import Family
 from jaxsel.models.families.cox import Cox, RiskSets
-from jaxsel.models.families.ordering import (
+from jaxsel.models.families.subsets import log_shares
+from jaxsel.models.ordering import (
     group_bounds,
     group_starts,
     running_sum,
     sort_order,
     take,
 )
-from jaxsel.models.families.subsets import log_shares
 from jaxsel.models.products import outer_sum
 
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxsel.models.data import Data, weighted
 from jaxsel.models.families.base import Family
 from jaxsel.models.families.logs import sum_of_logs
-from jaxsel.models.families.ordering import (
+from jaxsel.models.ordering import (
     group_bounds,
     group_starts,
     running_sum,

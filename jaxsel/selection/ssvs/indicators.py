@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsel.kernels import joined
+from jaxsel.backend import joined
 from jaxsel.models.sweep import border, pivot, sweep
 from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Surrogate
@@ -94,7 +94,7 @@ def scan(
 def _columns(posterior: Posterior, moves: Array) -> tuple[Array, Array]:
     """(M, m * q) the design columns of each move, and which of them are not padding."""
     terms = posterior.terms
-    columns = terms.columns[moves].reshape(len(moves), -1) + posterior.problem.model.offset
+    columns = terms.columns[moves].reshape(len(moves), -1) + posterior.problem.model.intercepts
     return columns, terms.filled[moves].reshape(len(moves), -1)
 
 

@@ -21,7 +21,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from numpyro.infer.mcmc import MCMCKernel
 
-from jaxsel.kernels import joined
+from jaxsel.backend import joined
 from jaxsel.selection.ssvs import indicators
 from jaxsel.selection.ssvs.indicators import Indicators
 from jaxsel.selection.ssvs.noise import Noise, draw

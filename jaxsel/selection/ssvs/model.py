@@ -24,7 +24,7 @@ def ssvs_model(posterior: Posterior, slab: dist.Distribution | None = None) -> N
     slab
         A distribution for each of the p coefficients, in place of the normal slab.
     """
-    prior, offset = posterior.indicators, posterior.problem.model.offset
+    prior, offset = posterior.indicators, posterior.problem.model.intercepts
     require(prior.parts is None, "Under heredity the indicators cannot be summed out one by one.")
     anywhere = dist.ImproperUniform(dist.constraints.real_vector, (), posterior.used.shape)
     coef = numpyro.sample("coef", anywhere)

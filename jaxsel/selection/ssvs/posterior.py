@@ -90,7 +90,7 @@ class SpikeAndSlab:
         """Standardise the priors instead of the data, which leaves draws in the data's units."""
         terms, indicators = jax.tree.map(jnp.asarray, (terms, self.indicators))
         model, data = problem.model, problem.data
-        sd, level = problem.scale[model.offset :], jnp.abs(problem.means[model.offset :])
+        sd, level = problem.scale[model.intercepts :], jnp.abs(problem.means[model.intercepts :])
         constant = sd <= _CONSTANT * level
         scale = jnp.where(self.standardize & ~constant, sd, 1.0)
         offered = jnp.asarray(self.offered)[terms.of_column]
@@ -106,7 +106,9 @@ class SpikeAndSlab:
         problem = replace(
             problem, design=problem.design * used[:, None], centre=problem.centre * used
         )
-        loading = jnp.where(self.standardize, 0.0, -problem.centre).at[0].set(1.0) * model.offset
+        loading = (
+            jnp.where(self.standardize, 0.0, -problem.centre).at[0].set(1.0) * model.intercepts
+        )
         w = jnp.where(included_in(problem, terms, used), indicators.w, 0.0)
         return Posterior(
             problem,

@@ -157,9 +157,9 @@ class Sampler:
             "inclusion_mcse": result.mcse[width:],
             "inclusion_ess": result.ess[width:],
             "inclusion_rhat": result.rhat[width:],
-            "coef_mcse": result.mcse[problem.model.offset : width],
-            "coef_ess": result.ess[problem.model.offset : width],
-            "coef_rhat": result.rhat[problem.model.offset : width],
+            "coef_mcse": result.mcse[problem.model.intercepts : width],
+            "coef_ess": result.ess[problem.model.intercepts : width],
+            "coef_rhat": result.rhat[problem.model.intercepts : width],
             "acceptance": run.acceptance,
             "draws": 2 * CHAINS * run.halves[1].length,
         }

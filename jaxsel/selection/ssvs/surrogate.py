@@ -123,6 +123,6 @@ def _close_terms(posterior: Posterior, precision: Array) -> Array:
     scale = jnp.sqrt(jnp.diag(precision))
     close = jnp.abs(precision) > _CLOSE * scale * scale[:, None]
     columns = jnp.where(terms.filled, terms.columns, terms.columns[:, :1])
-    columns += posterior.problem.model.offset
+    columns += posterior.problem.model.intercepts
     close = close[columns].any(axis=1)[:, columns].any(axis=2)
     return close & free & free[:, None] & ~jnp.eye(len(free), dtype=bool)

@@ -9,15 +9,15 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxsel.analysis import design
-from jaxsel.analysis.notices import Notice, listing
-from jaxsel.analysis.outcome import read_event, read_time
-from jaxsel.analysis.reading import Table, read_table
-from jaxsel.analysis.variables import read_covariate, read_levels, read_numbers
 from jaxsel.batch.hardware import Hardware, aligned_empty
-from jaxsel.batch.inputs import check_roles, make_model, specialise
+from jaxsel.data import design
+from jaxsel.data.notices import Notice, listing
+from jaxsel.data.outcome import read_event, read_time
+from jaxsel.data.reading import Table, read_table
+from jaxsel.data.variables import read_covariate, read_levels, read_numbers
 from jaxsel.errors import DataError, require
 from jaxsel.models import ConditionalLogistic, Cox, Data, Family, Layout, Model
+from jaxsel.models.factory import check_roles, make_model, specialise
 from jaxsel.models.families import Ties
 
 Source: TypeAlias = Table | pd.DataFrame | str | PathLike
@@ -50,7 +50,7 @@ class Dataset:
     @property
     def columns(self) -> list[str]:
         """The names of all coefficients."""
-        return [INTERCEPT] * self.model.offset + list(self.layout.columns)
+        return [INTERCEPT] * self.model.intercepts + list(self.layout.columns)
 
     def batch(self) -> Data:
         """The data as a batch of one."""
@@ -169,7 +169,7 @@ def load_dataset(
         "forced": list(layout.forced),
         "reference_levels": {n: v.levels[0] for n, v in variables.items() if v.levels},
         "splines": curves,
-        "intercept": bool(model.offset),
+        "intercept": bool(model.intercepts),
         "firth": firth,
         "robust": robust,
         "on_separation": on_separation,

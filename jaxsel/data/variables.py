@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from jaxsel.analysis.notices import Notice, listing
-from jaxsel.analysis.reading import MISSING, Table
+from jaxsel.data.notices import Notice, listing
+from jaxsel.data.reading import MISSING, Table
 from jaxsel.errors import DataError
 
 _TRUTH = {"true": 1.0, "false": 0.0}

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxsel.analysis.notices import Notice, listing
-from jaxsel.analysis.reading import Table
-from jaxsel.analysis.variables import Variable, read_levels, read_numbers
+from jaxsel.data.notices import Notice, listing
+from jaxsel.data.reading import Table
+from jaxsel.data.variables import Variable, read_levels, read_numbers
 from jaxsel.errors import DataError
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxsel.analysis.notices import Notice, listing
+from jaxsel.data.notices import Notice, listing
 from jaxsel.errors import DataError, InputError, require, unknown
 
 #: Not "None", which is an ordinary level of a factor.

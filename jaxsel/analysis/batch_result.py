@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from jaxsel.batch.history import draws_of, steps_table
+from jaxsel.analysis.history import draws_of, steps_table
 from jaxsel.errors import require
 from jaxsel.models import Layout, Model
 from jaxsel.selection import Selection
@@ -62,7 +62,7 @@ class BatchResult:
     def of(cls, stacked: Selection, layout: Layout, model: Model) -> "BatchResult":
         """Split the intercept from the covariates."""
         coef, se, log_likelihood, status, separating = stacked.estimates
-        offset, usable = model.offset, np.asarray(model.usable(status))
+        offset, usable = model.intercepts, np.asarray(model.usable(status))
         missing = np.full(len(status), np.nan)
         return cls(
             coef[:, offset:],
@@ -98,16 +98,18 @@ class BatchResult:
 
     def steps(self, replicate: int = 0) -> "pd.DataFrame":
         """What the search did in one replicate."""
-        return steps_table(self._history(replicate), self.layout, self.model.offset)
+        return steps_table(self._history(replicate), self.layout, self.model.intercepts)
 
     def screening(self, replicate: int = 0) -> "pd.DataFrame":
         """The first, univariable, tests of purposeful selection in one replicate."""
-        return steps_table(self._history(replicate), self.layout, self.model.offset, screen=True)
+        return steps_table(
+            self._history(replicate), self.layout, self.model.intercepts, screen=True
+        )
 
     def samples(self, replicate: int = 0) -> dict[str, np.ndarray]:
         """The SSVS draws of one replicate: ``beta`` and ``gamma``, each chains x draws x p."""
         require("inclusion" in self.summary, "Only SSVS has draws.")
-        return draws_of(self._history(replicate), self.model.offset)
+        return draws_of(self._history(replicate), self.model.intercepts)
 
     def _history(self, replicate: int) -> Any:
         kept = self.history is not None or not self.summary

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxsel.analysis.batch_result import BatchResult
+from jaxsel.analysis.inputs import as_batch, take_replicates
 from jaxsel.batch.executor import map_replicates, stream
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.inputs import as_batch, make_model, specialise, take_replicates
 from jaxsel.batch.jobs import Select, check_fits, footprint
-from jaxsel.batch.results import BatchResult
 from jaxsel.errors import require
 from jaxsel.models import Data, Family, Layout, Model
+from jaxsel.models.factory import make_model, specialise
 from jaxsel.models.families import Ties
 from jaxsel.models.terms import TermName
 from jaxsel.selection import Full, Method

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jaxsel.analysis.notices import Notice, listing
-from jaxsel.analysis.reading import Table
-from jaxsel.analysis.variables import Variable
 from jaxsel.batch.jobs import check_size
+from jaxsel.data.notices import Notice, listing
+from jaxsel.data.reading import Table
+from jaxsel.data.variables import Variable
 from jaxsel.errors import DataError, InputError, require
 
 _MOST_LEVELS = 30  # of a text column that has not been declared a factor

@@ -1,0 +1,1 @@
+"""Files to a table, and a table to a design."""
