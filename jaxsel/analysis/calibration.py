@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, get_args
+from typing import Unpack, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import require, unknown
 from jaxsel.models import Logistic
+from jaxsel.options import AnalysisOptions, takes_options
 from jaxsel.selection import ABE, SSVS, Backward, ConfidenceInterval, Forward, Method, Stepwise
 from jaxsel.simulate.null import NullScheme
 from jaxsel.status import count_causes
@@ -42,6 +43,7 @@ class Calibration(Analysis):
     failures: pd.DataFrame
 
 
+@takes_options
 def calibrate(
     frame: Source,
     *,
@@ -50,7 +52,7 @@ def calibrate(
     replicates: int = 500,
     scheme: NullScheme = "permutation",
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[AnalysisOptions],
 ) -> Calibration:
     """Apply methods to the user's covariates with null outcomes. Other options are `select`'s.
 

@@ -1,7 +1,7 @@
 """Fit or select in one data set."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from jaxsel.batch.jobs import check_fits
 from jaxsel.data.dataset import Dataset, Source, load_dataset
 from jaxsel.data.notices import Notice, listing
 from jaxsel.errors import DataError, require
+from jaxsel.options import AnalysisOptions, takes_options
 from jaxsel.selection import SSVS, Backward, Full, Method
 from jaxsel.selection.driver import Stop
 from jaxsel.status import Status
@@ -75,18 +76,20 @@ class Result(Analysis):
         return self.posterior and self.posterior.to_arviz()
 
 
-def fit(frame: Source, *, level: float = 0.95, **options: Any) -> Result:
+@takes_options
+def fit(frame: Source, *, level: float = 0.95, **options: Unpack[AnalysisOptions]) -> Result:
     """Fit the full model. Takes the options of `select`, less `method` and `seed`."""
     return select_in(load_dataset(frame, **options), Full(), level)
 
 
+@takes_options
 def select(
     frame: Source,
     *,
     method: Method | None = None,
     level: float = 0.95,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[AnalysisOptions],
 ) -> Result:
     """Select a model for one data set.
 
@@ -98,24 +101,6 @@ def select(
         Default: ``Backward()``.
     level, seed
         Of the intervals; for SSVS.
-    outcome, event
-        The outcome column, and its value that is modelled (needed unless it is 0/1 or boolean).
-    family
-        ``"logistic"`` (default), ``"linear"``, ``"cox"`` or ``"conditional_logistic"``.
-    time, ties, strata
-        Cox follow-up and ``"efron"`` or ``"breslow"``; columns of Cox strata or matched sets.
-    terms, exclude, formula
-        Column names, and interactions as ``"a:b"``. Default: all other columns, less `exclude`.
-        Or a formulaic formula.
-    categorical, splines
-        Factors with their reference levels (text is a factor anyway); columns with the degrees
-        of freedom of their restricted cubic splines. Each moves as one term.
-    forced
-        Terms that are always kept: "only passive" in ABE.
-    intercept, firth, robust, on_separation, device, workers
-        As in `select_batch`.
-    sep, decimal, encoding, skip_rows, sheet
-        How to read a file, where that is not plain.
 
     Raises
     ------

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from jaxsel.batch.jobs import check_replicates
 from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import DataError, require, unknown
+from jaxsel.options import AnalysisOptions, takes_options
 from jaxsel.selection import Backward, Method
 from jaxsel.status import Status, count_causes
 
@@ -94,6 +95,7 @@ class Stability(Analysis):
         )
 
 
+@takes_options
 def stability(
     frame: Source,
     *,
@@ -107,7 +109,7 @@ def stability(
     pair_test_level: float = 0.01,
     level: float = 0.95,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[AnalysisOptions],
 ) -> Stability:
     """Repeat a selection, its settings unchanged, in resamples. Other options are `select`'s.
 

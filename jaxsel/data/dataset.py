@@ -1,9 +1,9 @@
 """A user's data, with everything settled that all analyses of it share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import jax
 import numpy as np
@@ -16,9 +16,9 @@ from jaxsel.data.outcome import read_event, read_time
 from jaxsel.data.reading import Table, read_table
 from jaxsel.data.variables import read_covariate, read_levels, read_numbers
 from jaxsel.errors import DataError, require
-from jaxsel.models import ConditionalLogistic, Cox, Data, Family, Layout, Model
+from jaxsel.models import ConditionalLogistic, Cox, Data, Layout, Model
 from jaxsel.models.factory import check_roles, make_model, specialise
-from jaxsel.models.families import Ties
+from jaxsel.options import AnalysisOptions, ModelOptions, ReadingOptions, among, takes_options
 
 Source: TypeAlias = Table | pd.DataFrame | str | PathLike
 
@@ -66,35 +66,14 @@ class Dataset:
         return replace(self.model, family=specialise(self.model.family, self.batch()))
 
 
-def load_dataset(
-    source: Source,
-    *,
-    outcome: str | None = None,
-    family: str | Family = "logistic",
-    event: object = None,
-    time: str | None = None,
-    strata: str | Sequence[str] | None = None,
-    terms: Sequence[str] | None = None,
-    formula: str | None = None,
-    exclude: Sequence[str] = (),
-    categorical: Mapping[str, object] | Sequence[str] = (),
-    splines: Mapping[str, int] | None = None,
-    forced: Sequence[str] = (),
-    intercept: bool = True,
-    ties: Ties = "efron",
-    firth: bool = False,
-    robust: bool = False,
-    on_separation: str = "stop",
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    skip_rows: int = 0,
-    sheet: str | None = None,
-    device: str | None = None,
-    workers: int | None = None,
-) -> Dataset:
-    """Read and check the data. `jaxsel.select` describes the options."""
-    table = read_table(source, sep, decimal, encoding, skip_rows, sheet)
+@takes_options
+def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
+    """Read and check the data."""
+    table = read_table(source, **among(ReadingOptions, options))
+    outcome, event, time = options["outcome"], options["event"], options["time"]
+    strata, terms, formula = options["strata"], options["terms"], options["formula"]
+    exclude, categorical, splines = options["exclude"], options["categorical"], options["splines"]
+    forced, intercept = options["forced"], options["intercept"]
     time = None if time is None else table.name(time)
     groups = [table.name(name) for name in _names(strata)]
     excluded = [table.name(name) for name in _names(exclude)]
@@ -110,7 +89,7 @@ def load_dataset(
         outcome, intercept = parsed.outcome or outcome, intercept and parsed.intercept
     require(outcome is not None, "Name the outcome column.")
     outcome = table.name(outcome)
-    model = make_model(family, ties, intercept, firth, robust, on_separation)
+    model = make_model(**among(ModelOptions, {**options, "intercept": intercept}))
     check_roles(model.family, time, groups or None)
 
     forced, parts = _names(forced), {}
@@ -144,7 +123,7 @@ def load_dataset(
         if variable.levels is not None:
             variable = design.with_reference(variable, references.get(name), table.notices)
         variables[name] = variable
-    curves = {table.name(name): df for name, df in (splines or {}).items()}
+    curves: dict[str, Any] = {table.name(name): df for name, df in (splines or {}).items()}
     require(set(curves) <= set(used), "Each column in `splines` must be among the terms.")
     blocks = (
         parsed.blocks(variables) if parsed else design.blocks_of_terms(parts, variables, curves)
@@ -162,7 +141,7 @@ def load_dataset(
         "outcome": outcome,
         "event": event,
         "time": time,
-        "ties": ties if time else None,
+        "ties": (options["ties"] or "efron") if time else None,
         "strata": groups or None,
         "formula": formula,
         "terms": list(layout.terms),
@@ -170,15 +149,16 @@ def load_dataset(
         "reference_levels": {n: v.levels[0] for n, v in variables.items() if v.levels},
         "splines": curves,
         "intercept": bool(model.intercepts),
-        "firth": firth,
-        "robust": robust,
-        "on_separation": on_separation,
+        "firth": options["firth"],
+        "robust": options["robust"],
+        "on_separation": options["on_separation"],
+        "centre_products": options["centre_products"],
     }
     return Dataset(
         data,
         layout,
         model,
-        Hardware.find(device, workers),
+        Hardware.find(options["device"], options["workers"]),
         len(table.frame),
         int(data.y.sum()) if model.family.binary else None,
         None if event is None else str(event),

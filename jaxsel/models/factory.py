@@ -12,13 +12,15 @@ from jaxsel.models.problem import Model
 
 def make_model(
     family: str | Family = "logistic",
-    ties: Ties = "efron",
+    ties: Ties | None = None,
     intercept: bool = True,
     firth: bool = False,
     robust: bool = False,
     on_separation: str = "stop",
+    centre_products: bool = True,
 ) -> Model:
     """A model from the options of the public calls."""
+    ties = ties or "efron"
     require(ties in get_args(Ties), unknown("ties", ties, get_args(Ties)))
     choices = ("stop", "continue")
     require(on_separation in choices, unknown("on_separation", on_separation, choices))

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from jaxsel.data.dataset import Source, load_dataset
+from jaxsel.options import AnalysisOptions, HardwareOptions, among, takes_options
 from jaxsel.selection import ABE, SSVS, Backward, Forward, Full, Method, Stepwise, Univariable
 from jaxsel.study.definition import Study
 from jaxsel.study.result import StudyResult
 from jaxsel.study.runner import run
 
 
+@takes_options
 def compare(
     frame: Source,
     *,
@@ -22,7 +24,7 @@ def compare(
     seed: int = 0,
     out: str | PathLike | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[AnalysisOptions],
 ) -> StudyResult:
     """Compare methods on the user's covariates, resampled, with outcomes from a known model.
 
@@ -68,5 +70,5 @@ def compare(
     )
     note = " ".join([note, *(notice.message for notice in dataset.notices)])
     study = Study(name="compare", note=note, scenarios=[scenario], methods=list(methods))
-    hardware = {name: options.get(name) for name in ("device", "workers")}
+    hardware = among(HardwareOptions, options)
     return run(study, replicates, seed, out, progress=progress, **hardware)

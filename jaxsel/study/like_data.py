@@ -9,6 +9,7 @@ from jaxsel.analysis.single import select_in
 from jaxsel.data.dataset import INTERCEPT, Dataset, load_dataset
 from jaxsel.data.reading import read_table
 from jaxsel.errors import require
+from jaxsel.options import ReadingOptions, declared
 from jaxsel.selection import Fixed, Full
 from jaxsel.simulate import Resampled
 from jaxsel.study.covariates import Covariates
@@ -16,17 +17,16 @@ from jaxsel.study.schema import DataKeys, parse
 
 _TRUE_BELOW = 0.05
 _NO_OUTCOME = "(no outcome)"
-_READING = ("sep", "decimal", "encoding", "skip_rows", "sheet")
 
 
 def load(data: Any) -> Dataset:
     """The complete rows that a scenario's `data` table describes."""
     if isinstance(data, Dataset):
         return data
-    keys: DataKeys = parse(DataKeys, data)
-    options = dict(keys)
-    table = read_table(options.pop("file"), **{name: options.pop(name) for name in _READING})
-    if keys.outcome is None:
+    options: dict[str, Any] = dict(parse(DataKeys, data))
+    reading = {name: options.pop(name) for name in declared(ReadingOptions)}
+    table = read_table(options.pop("file"), **reading)
+    if options["outcome"] is None:
         table.frame = table.frame.assign(**{_NO_OUTCOME: 0.0})
         options |= {"outcome": _NO_OUTCOME, "family": "linear"}
     return load_dataset(table, **options)

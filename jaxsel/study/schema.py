@@ -1,15 +1,15 @@
 """The keys of a study file, and messages that say where one is wrong."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
 from jaxsel.batch.jobs import MAX_CELLS, MAX_COLUMNS, MAX_REPLICATES
 from jaxsel.errors import InputError, StudyError, unknown
-from jaxsel.models.families import Ties
+from jaxsel.options import DesignOptions, ModelOptions, ReadingOptions, declared
 from jaxsel.simulate.null import NullScheme
 from jaxsel.simulate.sampling import MAX_DRAWS
 
@@ -59,23 +59,24 @@ class CorrelationKeys(_Table):
     matrix: list[list[Number]] | None = None
 
 
-class DataKeys(_Table):
-    """As in `jaxsel.select`, but with no formula, which would be code."""
+def _keys(*groups: type, without: Collection[str] = ()) -> dict[str, Any]:
+    """The options of an analysis as the fields of a table."""
+    return {
+        name: (option.kind, option.default)
+        for group in groups
+        for name, option in declared(group).items()
+        if name not in without
+    }
 
-    file: Any
-    outcome: str | None = None
-    family: str = "logistic"
-    event: str | float | bool | None = None
-    time: str | None = None
-    terms: list[str] | None = None
-    exclude: list[str] = []
-    categorical: dict[str, str | float] | list[str] = []
-    splines: dict[str, int] = {}
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    skip_rows: int = 0
-    sheet: str | None = None
+
+# A formula would be code. The others could not take effect here: they belong to the scenario.
+_NOT_DATA = ("formula", "strata", "forced", "at", "robust", "on_separation", "centre_products")
+DataKeys = create_model(
+    "DataKeys",
+    __base__=_Table,
+    file=(Any, ...),
+    **_keys(DesignOptions, ModelOptions, ReadingOptions, without=_NOT_DATA),
+)
 
 
 class BernoulliKeys(_Table):
@@ -118,13 +119,11 @@ class TargetKeys(_Table):
     censoring: Share | None = None
 
 
-class AnalysisKeys(_Table):
-    family: Any = None
-    intercept: bool = True
-    ties: Ties = "efron"
-    firth: bool = False
-    robust: bool = False
-    on_separation: Literal["stop", "continue"] = "stop"
+_ModelKeys: Any = create_model("_ModelKeys", __base__=_Table, **_keys(ModelOptions))
+
+
+class AnalysisKeys(_ModelKeys):
+    family: Any = None  # the outcome's own
 
 
 class ScenarioKeys(_Table):
