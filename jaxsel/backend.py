@@ -1,24 +1,144 @@
-"""Compile a loop of many small operations as one CPU kernel.
+"""Every version check, compiler option and undocumented part of JAX that jaxsel uses.
 
-JAX 0.10 starts each operation apart, which is half the time of a small fit. Its compiler can join
-a loop's operations, but does so only for tiny arrays unless the call is marked. Later versions
-need no mark.
+``JAXSEL_TUNING=0`` turns off all that is here for speed: JAX then compiles as it does by default.
 """
 
-from collections.abc import Callable
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jax import lax
-from jax.core import Tracer, eval_jaxpr
-from jax.experimental.scheduling_groups import xla_metadata_call
-from jax.extend.core import jaxprs_in_params
 
 T = TypeVar("T")
+
+_OLDEST = jax.__version_info__ < (0, 11)
 
 #: True while tracing a program that will be compiled, in full, for one CPU core. Code that suits
 #: only those compiler options asks for it, so it never reaches an accelerator or a caller's `jit`.
 for_one_core = jax.make_user_context(False)
+
+#: The side of a block of sums that one core takes in one pass, and the most columns for which that
+#: beats a matrix product. From JAX 0.11, only a lone sum is vectorised.
+SUM_BLOCK, SUM_WIDEST = (4, 256) if _OLDEST else (1, 16)
+
+# Without these, XLA leaves half of an AVX-512 register unused, splits every long sum into windows
+# that it does not vectorise, and hands short sums to a library that is slow to start.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+if _OLDEST:  # the older code generator, while it lasts, takes half as long
+    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
+_ONE_CORE = {"xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner"}
+_HASTY = {"xla_backend_optimization_level": 0}
+_rejected: set[str] = set()
+
+# The settings that could change a number, or refuse a correct program. Not every version has all.
+_SETTINGS: dict[str, Any] = {
+    "jax_accurate_erf_inv": True,
+    "jax_accurate_logistic": False,
+    "jax_check_static_indices": False,
+    "jax_cpu_flush_subnormals": True,
+    "jax_debug_infs": False,
+    "jax_debug_key_reuse": False,
+    "jax_debug_nans": False,
+    "jax_default_prng_impl": "threefry2x32",
+    "jax_disable_jit": False,
+    "jax_enable_x64": True,
+    "jax_error_checking_behavior_divide": "ignore",
+    "jax_error_checking_behavior_nan": "ignore",
+    "jax_error_checking_behavior_oob": "ignore",
+    "jax_exec_time_optimization_effort": 0.0,
+    "jax_high_dynamic_range_gumbel": False,
+    "jax_legacy_random_uniform": True,
+    "jax_numpy_dtype_promotion": "standard",
+    "jax_numpy_rank_promotion": "allow",
+    "jax_optimization_level": "UNKNOWN",
+    "jax_random_normal_mode": "low",
+    "jax_random_seed_offset": 0,
+    "jax_tanh_sech_jvp": False,
+    "jax_threefry_partitionable": True,
+    "jax_transfer_guard_device_to_device": "allow",
+    "jax_transfer_guard_device_to_host": "allow",
+    "jax_transfer_guard_host_to_device": "allow",
+    "jax_use_hlo_logistic_lowering": None,
+    "jax_use_simplified_jaxpr_constants": False,
+}
+
+# LAPACK on a stack of matrices, as a user's selector may call it, blocks a thread of XLA's pool
+# while it waits for the others. One such call on each core would never end.
+_BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
+
+
+def tuned() -> bool:
+    """Whether jaxsel may choose the compiler's options, and arrange code to suit them."""
+    return os.environ.get("JAXSEL_TUNING") != "0"
+
+
+@contextmanager
+def own_settings(**others: Any) -> Iterator[None]:
+    """In this thread, use float64 and JAX's default arithmetic, whatever the caller has set."""
+    with ExitStack() as stack:
+        for name, value in (_SETTINGS | others).items():
+            setting: Any = jax.config._value_holders.get(name)
+            if callable(setting) and setting.value != value:
+                stack.enter_context(setting(value))
+        yield
+
+
+def cpu_options(one_core: bool, hasty: bool) -> dict[str, Any]:
+    """The compiler's options for a CPU program."""
+    special = _ONE_CORE if one_core else _HASTY if hasty else {}
+    return _CPU_OPTIONS | special if tuned() else {}
+
+
+def compile_with(lowered: Any, options: dict[str, Any]) -> Any:
+    """Compile, without any of `options` that this compiler rejects."""
+    usable = {name: value for name, value in options.items() if name not in _rejected}
+    try:
+        return lowered.compile(usable)
+    except jax.errors.JaxRuntimeError as error:
+        if not (named := [name for name in usable if re.search(rf"\b{name}\b", str(error))]):
+            raise
+        logging.getLogger("jaxsel").info("Compiling without an option. %s", error)
+        _rejected.update(named)
+        return compile_with(lowered, options)
+
+
+def out_of_memory(error: Exception) -> bool:
+    """Whether a device had too little memory to compile or run a program."""
+    return "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
+
+
+def lapack_use(lowered: Any) -> tuple[bool, bool]:
+    """Whether a program calls LAPACK, and whether two such programs must not run at once."""
+    text = lowered.as_text()
+    return "@lapack_" in text, bool(_BATCHED_LAPACK.search(text))
+
+
+def start_lapack() -> None:
+    """JAX finds LAPACK's routines when it lowers a call, which a loaded program has skipped."""
+    jax.jit(lax.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
+
+
+def machine(devices: Sequence[Any]) -> str:
+    """All that machine code depends on, besides its program and options."""
+    import jaxlib
+
+    first = devices[0]
+    about = [jax.__version__, jaxlib.__version__, first.client.platform_version, first.device_kind]
+    if first.platform == "cpu":  # machines that share a home folder may differ in instructions
+        about.append(jaxlib.xla_client.get_topology_for_devices(list(devices)).fingerprint())
+        about.append(np.show_config("dicts").get("SIMD Extensions"))
+    settings = sorted(jax.config.values.items())
+    return repr([about, [d.id for d in devices], os.environ.get("XLA_FLAGS"), settings])
+
 
 # What the compiler can join. Sorts, LAPACK and matrix products need its runtime.
 _JOINABLE = """
@@ -35,9 +155,17 @@ xla_metadata_call xor
 
 
 def joined(loop: Callable[[], T]) -> T:
-    """``loop()``, as one kernel if that is allowed and possible."""
-    if not for_one_core.value or jax.__version_info__ >= (0, 11):
+    """``loop()``, as one CPU kernel if that is allowed and possible.
+
+    JAX 0.10 starts each operation apart, which is half the time of a small fit. Its compiler can
+    join a loop's operations, but does so only for tiny arrays unless the call is marked. Later
+    versions need no mark.
+    """
+    if not (for_one_core.value and _OLDEST):
         return loop()
+    from jax.core import Tracer, eval_jaxpr
+    from jax.experimental.scheduling_groups import xla_metadata_call
+
     traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
     given = {j: value for j, value in enumerate(traced.consts) if isinstance(value, Tracer)}
 
@@ -56,6 +184,8 @@ def joined(loop: Callable[[], T]) -> T:
 
 
 def _joinable(jaxpr: Any) -> bool:
+    from jax.extend.core import jaxprs_in_params
+
     def allowed(step: Any) -> bool:
         if step.primitive.name != "dot_general":
             inner = jaxprs_in_params(step.params)

@@ -116,7 +116,7 @@ def test_the_command_gives_what_python_does(path):
         found = json.loads(command(*line, "--csv", path.with_name("out.csv")).stdout)
         assert found["selected"] == expected.selected
         assert [row["coef"] for row in found["table"]] == approx(list(expected.table["coef"]))
-    assert list(Path(os.environ["JAXSEL_CACHE_DIR"]).glob("programs/traced-*"))
+    assert list(Path(os.environ["JAXSEL_CACHE_DIR"]).glob("programs/*.program"))
     assert "'=1+1" in list(pd.read_csv(path.with_name("out.csv"))["column"])
 
 

@@ -11,7 +11,7 @@ from support import part, python, simulated
 import jaxsel
 from jaxsel import models
 from jaxsel.batch import program
-from jaxsel.batch.hardware import Footprint, Hardware
+from jaxsel.batch.hardware import Hardware
 
 ARRAYS = simulated("logistic", seed=0, replicates=40)
 
@@ -74,7 +74,6 @@ def test_the_accelerator_path_gives_the_same_results(monkeypatch, method):
     monkeypatch.setattr(Hardware, "memory", lambda self: 10**9)
     whole = jaxsel.select_batch(**arrays, method=method)
     assert_allclose(whole.coef, looped.coef, atol=0.03 if method.random else 1e-9)
-    assert Hardware.find().chunk(Footprint(10**6, 9 * 10**6), 10**6) == 50
 
 
 def test_the_core_works_under_a_callers_vmap(float64):

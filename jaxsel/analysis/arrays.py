@@ -10,7 +10,7 @@ from jaxsel.analysis.batch_result import BatchResult
 from jaxsel.analysis.inputs import as_batch, take_replicates
 from jaxsel.batch.executor import map_replicates, stream
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import Select, check_fits, footprint
+from jaxsel.batch.jobs import Select, check_fits
 from jaxsel.errors import require
 from jaxsel.models import Data, Layout, Model
 from jaxsel.models.factory import make_model, specialise
@@ -65,7 +65,7 @@ def select_each(
     require(
         isinstance(method, Method), f"`method` must be such as jaxsel.Backward(), not {method!r}."
     )
-    replicates, rows, columns = batch.x.shape
+    replicates, rows, _ = batch.x.shape
     check_fits(method, layout, model, rows)
     selector = method.selector(layout, model)
     stacked = map_replicates(
@@ -73,7 +73,6 @@ def select_each(
         (selector, layout.arrays, stream(seed)),
         lambda piece: (take_replicates(batch, piece), np.array(piece, np.uint32)),
         replicates,
-        footprint(rows, columns, selector, history),
         hardware,
     )
     return BatchResult.of(stacked, layout, model)

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxsel.analysis.jobs import SelectInNull
 from jaxsel.analysis.result import Analysis
 from jaxsel.batch.executor import map_replicates, stream
-from jaxsel.batch.jobs import check_fits, check_replicates, footprint
+from jaxsel.batch.jobs import check_fits, check_replicates
 from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import require, unknown
@@ -104,7 +104,6 @@ def calibrate(
             (shared, stream(seed, "null")),
             lambda piece: np.array(piece, np.uint32),
             replicates,
-            footprint(*dataset.data.x.shape),
             dataset.hardware,
         )
         label = {"method": method.name, "setting": setting}

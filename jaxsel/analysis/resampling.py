@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxsel.analysis.jobs import Resample, SelectInResample
 from jaxsel.batch.executor import map_replicates, stream
-from jaxsel.batch.jobs import check_fits, footprint
+from jaxsel.batch.jobs import check_fits
 from jaxsel.data.dataset import Dataset
 from jaxsel.errors import require
 from jaxsel.models import ConditionalLogistic
@@ -82,6 +82,5 @@ def select_in_resamples(
         (selector, layout.arrays, stream(seed, resamples.name, method.name), dataset.data),
         inputs,
         resamples.count,
-        footprint(*dataset.data.x.shape),
         dataset.hardware,
     )

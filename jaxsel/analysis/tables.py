@@ -10,7 +10,6 @@ import pandas as pd
 
 from jaxsel.analysis.jobs import Describe, Description, Predict
 from jaxsel.batch.executor import map_replicates
-from jaxsel.batch.jobs import footprint
 from jaxsel.data.dataset import Dataset
 from jaxsel.selection.classical import resolve_test
 
@@ -30,7 +29,6 @@ def describe(dataset: Dataset, included: np.ndarray, level: float) -> Descriptio
         (dataset.layout.arrays, dataset.data, z),
         lambda _: included[None],
         1,
-        footprint(*dataset.data.x.shape),
         dataset.hardware_for_one(),
     )
     return jax.tree.map(lambda values: values[0], stacked)
@@ -39,10 +37,8 @@ def describe(dataset: Dataset, included: np.ndarray, level: float) -> Descriptio
 def apparent_performance(dataset: Dataset, coef: pd.Series) -> dict[str, float]:
     """How well coefficients, by column, predict the data that they came from."""
     values = coef.reindex(dataset.columns, fill_value=0.0).to_numpy()[None]
-    job, need = Predict(dataset.specialised()), footprint(*dataset.data.x.shape)
-    measures = map_replicates(
-        job, dataset.data, lambda _: values, 1, need, dataset.hardware_for_one()
-    )
+    job = Predict(dataset.specialised())
+    measures = map_replicates(job, dataset.data, lambda _: values, 1, dataset.hardware_for_one())
     return {name: float(value[0]) for name, value in measures.items()}
 
 

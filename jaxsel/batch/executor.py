@@ -5,18 +5,24 @@ import itertools
 import json
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 
-from jaxsel.batch.hardware import Footprint, Hardware
+from jaxsel.backend import own_settings
+from jaxsel.batch import progress
+from jaxsel.batch.hardware import Hardware
 from jaxsel.batch.program import Job, Program
+from jaxsel.pytrees import nbytes
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_GLANCE = 0.2  # seconds
 
 
 def stream(*labels: object) -> np.ndarray:
@@ -34,28 +40,29 @@ def in_order(
     work: Callable[[T], U],
     items: Iterable[T],
     workers: int,
-    on_exit: Callable[[], None] | None = None,
 ) -> Generator[U, None, None]:
     """`map` on threads, only a few items ahead of the consumer.
 
-    However it ends, it waits for the work that has begun, which `on_exit` may cut short.
+    Compiled code cannot be interrupted, so none runs in the consumer's thread. When the consumer
+    stops, as at Ctrl-C, work that has begun is left to end by itself.
     """
-    if workers == 1:
-        yield from map(work, items)
-        return
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[U]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) >= 4 * workers:
-                yield pending.popleft().result()
+                yield _awaited(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _awaited(pending.popleft())
     finally:
-        if on_exit is not None:
-            on_exit()
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _awaited(future: Future[U]) -> U:
+    while not wait([future], _GLANCE).done:  # on Windows, Ctrl-C does not end a wait
+        pass
+    return future.result()
 
 
 def pieces(replicates: int, chunk: int, workers: int) -> list[range]:
@@ -67,7 +74,8 @@ def pieces(replicates: int, chunk: int, workers: int) -> list[range]:
 
 def to_host(results: Any, count: int) -> Any:
     """The first `count` rows of a program's outputs, as NumPy arrays."""
-    return jax.tree.map(lambda values: np.asarray(values)[:count], results)
+    with own_settings():
+        return jax.tree.map(lambda values: np.asarray(values)[:count], results)
 
 
 def map_replicates(
@@ -75,23 +83,27 @@ def map_replicates(
     shared: Any,
     inputs: Callable[[range], Any],
     replicates: int,
-    footprint: Footprint,
     hardware: Hardware,
 ) -> Any:
     """Stack ``job(shared, one)`` over the replicates, whose arrays `inputs` gives by range."""
     one = jax.tree.map(lambda rows: rows[0], inputs(range(1)))
-    chunk = hardware.chunk(footprint, replicates)
+    chunk = hardware.chunk(nbytes((shared, one)), replicates)
     program = Program.of(job, shared, one, hardware, chunk)
 
-    def work(piece: range) -> Any:
-        return to_host(program(shared, inputs(piece)), len(piece))
+    results = None
+
+    def work(piece: range) -> tuple[range, Any]:
+        return piece, to_host(program(shared, inputs(piece)), len(piece))
 
     ranges = pieces(replicates, chunk, hardware.workers)
-    results = None
-    workers = min(hardware.workers, len(ranges))
-    for piece, part in zip(ranges, in_order(work, ranges, workers), strict=True):
-        if results is None:
-            results = jax.tree.map(lambda a: np.empty((replicates, *a.shape[1:]), a.dtype), part)
-        for whole, rows in zip(jax.tree.leaves(results), jax.tree.leaves(part), strict=True):
-            whole[piece.start : piece.stop] = rows
+    parts = in_order(work, ranges, min(hardware.workers, len(ranges)))
+    with progress.counting("jaxsel", replicates) as advance, closing(parts):
+        for piece, part in parts:
+            if results is None:
+                results = jax.tree.map(
+                    lambda a: np.empty((replicates, *a.shape[1:]), a.dtype), part
+                )
+            for whole, rows in zip(jax.tree.leaves(results), jax.tree.leaves(part), strict=True):
+                whole[piece.start : piece.stop] = rows
+            advance(len(piece))
     return results

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,9 @@ from jaxsel.errors import InputError, require
 
 _CPU_CHUNK_BYTES = 4 * 2**20  # large enough to hide a call's overhead, small enough to stay cached
 _CPU_CHUNK = 512
-_GPU_SHARE = 0.5  # of the device's memory
+_GPU_SHARE = 0.5  # of the device's memory, for all threads together
 _GPU_CHUNK = 2**14
+_UNKNOWN_MEMORY = 8 * 2**30  # too much for a card only costs halving the chunk
 
 
 def cores() -> int:
@@ -28,14 +30,6 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarra
     room = np.empty(size + 64, np.uint8)
     start = -room.ctypes.data % 64
     return room[start : start + size].view(dtype).reshape(shape)
-
-
-@dataclass(frozen=True)
-class Footprint:
-    """The bytes of one replicate's inputs and outputs, and those in use while it is computed."""
-
-    stored: int
-    working: int
 
 
 @dataclass(frozen=True)
@@ -78,22 +72,29 @@ class Hardware:
         """Whether the replicates of a chunk are computed one after another."""
         return self.devices[0].platform == "cpu"
 
-    def chunk(self, footprint: Footprint, replicates: int) -> int:
-        """The replicates in one call, over all devices.
+    def chunk(self, each_reads: int, replicates: int) -> int:
+        """The most replicates in one call over all devices, if one reads so many bytes.
 
         On a CPU it does not depend on `replicates`, so that any number uses one compiled program.
+        A `Program` takes fewer if they do not fit in `room`.
         """
         count = len(self.devices)
         if self.chunk_size is not None:
             each = -(-self.chunk_size // count)
         elif self.in_turn:
-            each = min(_CPU_CHUNK, _CPU_CHUNK_BYTES // footprint.stored)
+            each = min(_CPU_CHUNK, _CPU_CHUNK_BYTES // max(each_reads, 1))
         else:
-            room = _GPU_SHARE * self.memory() / (footprint.stored + footprint.working)
             enough = 1 << (-(-replicates // count) - 1).bit_length()
-            each = min(_GPU_CHUNK, int(room), enough)
+            each = min(_GPU_CHUNK, self.room() // max(each_reads, 1), enough)
         return count * max(1, each)
 
+    def room(self) -> int:
+        """The bytes for one call on one device: all it needs on a card, or a CPU's outputs."""
+        if self.in_turn:
+            return 2 * _CPU_CHUNK_BYTES if self.chunk_size is None else sys.maxsize
+        return int(_GPU_SHARE * self.memory() / self.workers)
+
     def memory(self) -> int:
-        """The bytes that JAX may use on the smallest accelerator."""
-        return min(device.memory_stats()["bytes_limit"] for device in self.devices)
+        """The bytes that JAX may use on the smallest accelerator. Not every allocator says."""
+        statistics = (device.memory_stats() or {} for device in self.devices)
+        return min(known.get("bytes_limit") or _UNKNOWN_MEMORY for known in statistics)

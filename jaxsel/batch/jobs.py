@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 from jax import Array
 
 from jaxsel.backend import joined
 from jaxsel.batch.executor import replicate_key
-from jaxsel.batch.hardware import Footprint
 from jaxsel.errors import DataError, require
 from jaxsel.models import Data, Layout, Model, Terms, prepare
 from jaxsel.selection import Method, Selection, Selector
@@ -16,9 +14,6 @@ from jaxsel.selection import Method, Selection, Selector
 MAX_COLUMNS = 1_000
 MAX_CELLS = 250_000_000  # rows times columns in one data set
 MAX_REPLICATES = 10_000_000
-
-_DESIGN_COPIES = 12
-_TABLEAU_COPIES = 100  # SSVS holds a few for each of its chains
 
 
 @dataclass(frozen=True)
@@ -39,24 +34,13 @@ class Select:
         return joined(search)  # by itself too, since preparing may have needed a sort
 
 
-def footprint(rows: int, columns: int, selector: Any = None, history: bool = False) -> Footprint:
-    """Estimate one replicate's memory."""
-    stored = 8 * (rows + 8) * (columns + 4)
-    if history:
-        draws = 16 * getattr(selector, "capacity", 0)
-        stored += (columns + 1) * max(9 * draws, 150 * columns)
-    working = 8 * (_DESIGN_COPIES * rows * (columns + 16) + _TABLEAU_COPIES * columns**2)
-    return Footprint(stored, working)
-
-
 def check_size(rows: int, columns: int) -> None:
     """Refuse a data set past the stated limits."""
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        need = footprint(rows, columns)
         raise DataError(
             f"A data set of {rows:,} rows and {columns:,} columns is past the limits of "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. It would need about "
-            f"{(need.stored + need.working) / 1e9:,.1f} GB of memory.",
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Each copy of it takes "
+            f"{8 * rows * columns / 1e9:,.2g} GB of memory, and a fit needs several.",
             "too_large",
         )
 

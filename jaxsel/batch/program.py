@@ -1,80 +1,90 @@
 """A function of one replicate, compiled for a chunk of them."""
 
-import re
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.experimental import serialize_executable
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxsel.backend import for_one_core, joined
-from jaxsel.batch.cache import traced
+from jaxsel import backend
+from jaxsel.batch import cache, progress
 from jaxsel.batch.hardware import Hardware, aligned_empty
-from jaxsel.precision import double_precision
+from jaxsel.batch.identity import Identity, identify
 from jaxsel.pytrees import blank, nbytes, put
 
 #: ``job(shared, one)``: pure and hashable. Equal jobs on equal shapes share a compiled program.
 Job = Callable[[Any, Any], Any]
 
-# Without these, XLA leaves half of an AVX-512 register unused, splits every long sum into windows
-# that it does not vectorise, and hands short sums to a library that is slow to start.
-_CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_disable_hlo_passes": "tree_reduction_rewriter",
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-}
-if jax.__version_info__ < (0, 11):  # the older code generator, while it lasts, takes half as long
-    _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 # Up to this many bytes of input, a replicate is left to one core, and its loops can be joined.
 _ONE_CORE_BYTES = 32 * 2**20
-_ONE_CORE = {"xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner"}
-_HASTY = {"xla_backend_optimization_level": 0}
-
-# LAPACK on a stack of matrices, as a user's selector may call it, blocks a thread of XLA's pool
-# while it waits for the others. One such call on each core would never end.
-_BATCHED_LAPACK = re.compile(r'@lapack_.*num_batch_dims = "[1-9]')
 _ONE_AT_A_TIME = threading.Lock()
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """How a job is compiled."""
+
+    chunk: int
+    room: int
+    in_turn: bool
+    one_core: bool
+    options: tuple[tuple[str, Any], ...]
+
+
+class _Built(NamedTuple):
+    compiled: Any
+    chunk: int
+    lapack: bool
+    exclusive: bool
+
+
 class Program:
-    """Call it with the shared inputs and at most `chunk` replicates, from any thread."""
+    """Call it with the shared inputs and any number of replicates, from any thread."""
 
     def __init__(
-        self, job: Job, signature: Any, devices: tuple, chunk: int, in_turn: bool, hasty: bool
+        self, job: Job, signature: Any, identity: Identity, devices: tuple, plan: _Plan
     ) -> None:
-        self.chunk, self._in_turn, self._hasty = chunk, in_turn, hasty
-        self._job, self._signature, self._devices = job, signature, devices
-        structure, shapes = signature
-        self._inputs = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
-        self._one_core = in_turn and not hasty and nbytes(self._inputs) <= _ONE_CORE_BYTES
+        self.job, self._identity, self._devices, self._plan = job, identity, devices, plan
+        self._structure, shapes = signature
+        self.inputs = self._structure.unflatten([jax.ShapeDtypeStruct(*s) for s in shapes])
+        # JAX knows a traced job by equality, which misses a change in what a user's code reads.
+        self._traced = jax.jit(lambda shared, one: job(shared, one))
         self._lock = threading.Lock()
-        self._compiled: Any = None
-        self._exclusive = False
+        self._built: _Built | None = None
 
     @staticmethod
     def of(job: Job, shared: Any, one: Any, hardware: Hardware, chunk: int) -> "Program":
-        """The program for inputs shaped like `shared` and like the single replicate `one`."""
+        """The program for inputs shaped like `shared` and like the single replicate `one`.
+
+        It computes `chunk` replicates at a time, or as many as fit in the device's memory.
+        """
         leaves, structure = jax.tree.flatten((shared, one))
         signature = structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-        return _cached(job, signature, hardware.devices, chunk, hardware.in_turn, hardware.hasty)
+        in_turn, hasty = hardware.in_turn, hardware.hasty
+        one_core = in_turn and not hasty and nbytes(leaves) <= _ONE_CORE_BYTES and backend.tuned()
+        cpu = hardware.devices[0].platform == "cpu"
+        options = backend.cpu_options(one_core, hasty) if cpu else {}
+        plan = _Plan(chunk, hardware.room(), in_turn, one_core, tuple(options.items()))
+        identity = identify((job, signature))
+        make = Program if identity.digest is None else _cached
+        return make(job, signature, identity, hardware.devices, plan)
+
+    @property
+    def chunk(self) -> int:
+        """The replicates in one call of the compiled program."""
+        return self._build().chunk
 
     def compile(self) -> Any:
-        """Compile now, unless that has been done."""
-        with self._lock:
-            if self._compiled is None:
-                # Accelerators must not round products to TF32. A CPU would only slow down.
-                precision = None if self._devices[0].platform == "cpu" else "highest"
-                with double_precision(), jax.default_matmul_precision(precision):
-                    with for_one_core(self._one_core):
-                        lowered = self._lower()
-                    self._exclusive = bool(_BATCHED_LAPACK.search(lowered.as_text()))
-                    self._compiled = lowered.compile()
-        return self._compiled
+        """Compile now, unless that has been done here or by an earlier process."""
+        return self._build().compiled
 
     def output(self) -> Any:
         """The shapes of one replicate's outputs."""
@@ -82,55 +92,129 @@ class Program:
             lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), self.compile().out_info
         )
 
+    def memory(self) -> int:
+        """The bytes that one call needs on each device."""
+        return _memory(self.compile())
+
     def __call__(self, shared: Any, batch: Any, count: int | None = None) -> Any:
-        """Compute the first `count` replicates of `batch`. Outputs have `chunk` rows."""
+        """Compute the first `count` replicates of `batch`. Outputs may have further rows."""
         count = len(jax.tree.leaves(batch)[0]) if count is None else count
-        compiled = self.compile()
-        arguments = np.int32(count), shared, jax.tree.map(self._padded, batch)
-        with double_precision():
-            if not self._exclusive:
-                return compiled(*arguments)
-            with _ONE_AT_A_TIME:
-                return jax.block_until_ready(compiled(*arguments))
+        while True:
+            built = self._build()
+            try:
+                return self._in_chunks(built, shared, batch, count)
+            except jax.errors.JaxRuntimeError as error:
+                smaller = self._halved(built.chunk, error)
+            with self._lock:
+                if self._built is built:  # another thread may have met the same limit
+                    self._built = self._fitting(smaller)
 
-    def _padded(self, rows: Any) -> Any:
-        if len(rows) == self.chunk:
-            return rows
-        padded = aligned_empty((self.chunk, *rows.shape[1:]), rows.dtype)  # the rest is never read
-        padded[: len(rows)] = rows
-        return padded
+    def _in_chunks(self, built: _Built, shared: Any, batch: Any, count: int) -> Any:
+        def part(start: int) -> Any:
+            size = min(built.chunk, count - start)
+            rows = jax.tree.map(lambda a: _resized(a, start, size, built.chunk), batch)
+            with backend.own_settings(), _ONE_AT_A_TIME if built.exclusive else nullcontext():
+                results = built.compiled(np.int32(size), *jax.tree.leaves((shared, rows)))
+                return jax.block_until_ready(results)
 
-    def _lower(self) -> Any:
-        shared, one = self._inputs
-        batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((self.chunk, *a.shape), a.dtype), one)
-        arguments = jax.ShapeDtypeStruct((), np.int32), shared, batch
-        platform = self._devices[0].platform
+        if count <= built.chunk:
+            return part(0)
+        parts = [jax.device_get(part(start)) for start in range(0, count, built.chunk)]
+        return jax.tree.map(lambda *rows: np.concatenate(rows), *parts)
+
+    def _halved(self, chunk: int, error: Exception) -> int:
+        """The chunk to try after `error`, which is raised if a smaller one would not help."""
+        if not backend.out_of_memory(error):
+            raise error
+        if self._plan.in_turn or chunk == len(self._devices):
+            raise MemoryError(
+                f"The {self._devices[0].platform.upper()} has too little free memory for one "
+                f"replicate. {str(error).splitlines()[0]}"
+            ) from error
+        return self._share(chunk, 0.5)
+
+    def _share(self, chunk: int, share: float) -> int:
+        count = len(self._devices)
+        return count * max(1, int(chunk // count * min(share, 1)))
+
+    def _build(self) -> _Built:
+        with self._lock:
+            if self._built is None:
+                self._built = self._fitting(self._plan.chunk)
+            return self._built
+
+    def _settings(self) -> Any:
+        # Accelerators must not round products to TF32. A CPU would only slow down.
+        precision = None if self._devices[0].platform == "cpu" else "highest"
+        return backend.own_settings(jax_default_matmul_precision=precision)
+
+    def _fitting(self, chunk: int) -> _Built:
+        """The program for at most `chunk` replicates: from the cache, or else put there."""
+        with self._settings():
+            path = None
+            if self._identity.ours:
+                machine = backend.machine(self._devices)
+                path = cache.entry(repr((self._identity, self._plan, chunk)), machine)
+            if path is not None:
+                with suppress(Exception):  # whatever is wrong with an entry, it is replaced
+                    return self._loaded(_Built(*cache.read(path)))
+            with progress.compiling():
+                built = self._compiled(chunk)
+            if path is not None:
+                with suppress(OSError, jax.errors.JaxRuntimeError, NotImplementedError):
+                    cache.write(path, (serialize_executable.serialize(built.compiled), *built[1:]))
+            return built
+
+    def _loaded(self, kept: _Built) -> _Built:
+        if kept.lapack:
+            backend.start_lapack()
+        where = {"backend": self._devices[0].client, "execution_devices": self._devices}
+        compiled = serialize_executable.deserialize_and_load(*kept.compiled, **where)
+        return kept._replace(compiled=compiled)
+
+    def _compiled(self, chunk: int) -> _Built:
+        plan, count = self._plan, len(self._devices)
+        with backend.for_one_core(plan.one_core):
+            outputs = nbytes(self._traced.eval_shape(*self.inputs)) * chunk // count
+        chunk = self._share(chunk, plan.room / max(outputs, 1))
+        while True:
+            lowered = self.trace(chunk).lower()
+            try:
+                compiled = backend.compile_with(lowered, dict(plan.options))
+            except jax.errors.JaxRuntimeError as error:
+                chunk = self._halved(chunk, error)
+                continue
+            if plan.in_turn or chunk == count or (need := _memory(compiled)) <= plan.room:
+                return _Built(compiled, chunk, *backend.lapack_use(lowered))
+            chunk = self._share(chunk, 0.95 * plan.room / need)
+
+    def trace(self, chunk: int) -> Any:
+        """The program for `chunk` replicates, ready to be lowered."""
+        shared, one = self.inputs
+        batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((chunk, *a.shape), a.dtype), one)
+        each = chunk // len(self._devices)
         mesh = Mesh(np.array(self._devices), ("replicates",))
-        whole, part = PartitionSpec(), PartitionSpec("replicates")
-        if len(self._devices) == 1:
-            parts = self._job, self._signature, self.chunk, self._in_turn, self._one_core
-            run, part = traced(self._run, arguments, platform, parts), whole
-        else:
-            specs: dict[str, Any] = {"in_specs": (whole, whole, part), "out_specs": part}
-            run = jax.shard_map(self._run_shard, mesh=mesh, check_vma=False, **specs)
-        everywhere, split = NamedSharding(mesh, whole), NamedSharding(mesh, part)
-        options = _CPU_OPTIONS | (_ONE_CORE if self._one_core else _HASTY if self._hasty else {})
+        whole = PartitionSpec()
+        part = whole if each == chunk else PartitionSpec("replicates")
+        specs = whole, *jax.tree.leaves((_like(shared, whole), _like(batch, part)))
+
+        def run(count: Array, *leaves: Array) -> Any:  # flat, so that it holds no column's name
+            if each < chunk:
+                count = jnp.clip(count - each * lax.axis_index("replicates"), 0, each)
+            return self._run(each, count, *self._structure.unflatten(leaves))
+
+        sharded = jax.shard_map(run, mesh=mesh, in_specs=specs, out_specs=part, check_vma=False)
         jitted = jax.jit(
-            run,
-            in_shardings=(everywhere, everywhere, split),
-            out_shardings=split,
-            compiler_options=options if platform == "cpu" else None,
+            run if each == chunk else sharded,
+            in_shardings=[NamedSharding(mesh, spec) for spec in specs],
+            out_shardings=NamedSharding(mesh, part),
         )
-        return jitted.lower(*arguments)
+        with self._settings(), backend.for_one_core(self._plan.one_core):
+            count = jax.ShapeDtypeStruct((), np.int32)
+            return jitted.trace(count, *jax.tree.leaves((shared, batch)))
 
-    def _run_shard(self, count: Array, shared: Any, batch: Any) -> Any:
-        each = self.chunk // len(self._devices)
-        return self._run(
-            jnp.clip(count - each * lax.axis_index("replicates"), 0, each), shared, batch
-        )
-
-    def _run(self, count: Array, shared: Any, batch: Any) -> Any:
-        size, job = self.chunk // len(self._devices), jax.jit(self._job)
+    def _run(self, size: int, count: Array, shared: Any, batch: Any) -> Any:
+        job = self._traced
 
         def inputs(rows: Array | int) -> Any:
             return jax.tree.map(lambda a: jnp.take(a, rows, axis=0, mode="clip"), batch)
@@ -144,7 +228,27 @@ class Program:
             return jax.vmap(job, (None, 0))(shared, inputs(jnp.arange(size) % count))
 
         none = blank(jax.eval_shape(job, shared, inputs(0)), size)
-        return joined(in_turn) if self._in_turn else lax.cond(count > 0, side_by_side, lambda: none)
+        if self._plan.in_turn:
+            return backend.joined(in_turn)
+        return lax.cond(count > 0, side_by_side, lambda: none)
+
+
+def _like(tree: Any, value: Any) -> Any:
+    return jax.tree.map(lambda _: value, tree)
+
+
+def _resized(rows: Any, start: int, size: int, chunk: int) -> Any:
+    """`chunk` rows, of which the first `size` are those from `start`. The rest are never read."""
+    if start == 0 and len(rows) == chunk:
+        return rows
+    resized = aligned_empty((chunk, *rows.shape[1:]), rows.dtype)
+    resized[:size] = jax.device_get(rows)[start : start + size]
+    return resized
+
+
+def _memory(compiled: Any) -> int:
+    sizes = compiled.memory_analysis()
+    return sizes.argument_size_in_bytes + sizes.output_size_in_bytes + sizes.temp_size_in_bytes
 
 
 _cached = lru_cache(maxsize=256)(Program)

@@ -5,13 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsel.backend import for_one_core
+from jaxsel.backend import SUM_BLOCK, SUM_WIDEST, for_one_core
 from jaxsel.models.data import weighted
 
 _STRETCH_CELLS = 30_000
-# The side of a block of sums that a CPU takes in one pass, and the most columns for which that
-# beats a matrix product. From JAX 0.11, only a lone sum is vectorised.
-_BLOCK, _WIDEST = (4, 256) if jax.__version_info__ < (0, 11) else (1, 16)
 _FEW_ROWS = 64
 
 
@@ -19,7 +16,7 @@ def cross_products(rows: Array, weights: Array | None) -> Array:
     """``(rows * weights) @ rows.T``, in stretches that stay in the cache and need no large copy."""
     width, count = rows.shape
     length = max(_STRETCH_CELLS // width, 512)
-    product = _triangle if for_one_core.value and width <= _WIDEST else _product
+    product = _triangle if for_one_core.value and width <= SUM_WIDEST else _product
 
     def stretch(start: Array | int, size: int) -> Array:
         part = lax.dynamic_slice_in_dim(rows, start, size, 1)
@@ -56,19 +53,19 @@ def _triangle(rows: Array, weights: Array | None) -> Array:
     # Apart, the rows would be gathered once outside a caller's loop, and fill the memory.
     rows, weights = lax.optimization_barrier((rows, weights))
     width = len(rows)
-    down, across = np.tril_indices(-(-width // _BLOCK))
+    down, across = np.tril_indices(-(-width // SUM_BLOCK))
 
     def members(blocks: np.ndarray) -> list[Array]:
-        slots = np.minimum(_BLOCK * blocks + np.arange(_BLOCK)[:, None], width - 1)
+        slots = np.minimum(SUM_BLOCK * blocks + np.arange(SUM_BLOCK)[:, None], width - 1)
         return [rows.at[slot].get(mode="promise_in_bounds") for slot in slots]
 
     right = [weighted(row, weights) for row in members(across)]
     terms = [a * b for a in members(down) for b in right]
     sums = lax.reduce(terms, [np.zeros(())] * len(terms), _add_each, (1,))
     index = np.arange(width)
-    i, inner_i = divmod(np.maximum.outer(index, index), _BLOCK)
-    j, inner_j = divmod(np.minimum.outer(index, index), _BLOCK)
-    position = (inner_i * _BLOCK + inner_j) * len(down) + i * (i + 1) // 2 + j
+    i, inner_i = divmod(np.maximum.outer(index, index), SUM_BLOCK)
+    j, inner_j = divmod(np.minimum.outer(index, index), SUM_BLOCK)
+    position = (inner_i * SUM_BLOCK + inner_j) * len(down) + i * (i + 1) // 2 + j
     return jnp.concatenate(sums).at[position].get(mode="promise_in_bounds")
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxsel.batch.executor import pieces, replicate_key, stream, to_host
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import Select, footprint
+from jaxsel.batch.jobs import Select
 from jaxsel.batch.program import Program
 from jaxsel.errors import StudyError
 from jaxsel.models import Data, Model
@@ -59,11 +59,8 @@ class Engine:
 
     def __init__(self, scenario: Scenario, seed: int, hardware: Hardware, replicates: int) -> None:
         self.scenario, self.seed, self.hardware = scenario, seed, hardware
-        self._shape = scenario.design.size, len(scenario.layout.columns)
-        need = footprint(*self._shape)
-        people = getattr(scenario.design, "population", None) or 0
-        need = replace(need, working=need.working + footprint(people, self._shape[1]).working)
-        self.chunk = hardware.chunk(need, replicates)
+        rows, columns = scenario.design.size, len(scenario.layout.columns)
+        self.chunk = hardware.chunk(8 * rows * (columns + len(Data._fields)), replicates)
         job = _Simulate(scenario.design, scenario.layout.columns)
         self.simulator = self._program(job, (scenario.population, stream()), _NUMBER)
 

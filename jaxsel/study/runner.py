@@ -102,8 +102,8 @@ def run(
             lambda task: _perform(task, cluster, stop),
             itertools.chain(*tasks),
             hardware.workers if cluster is None else cluster.in_flight,
-            on_exit=stop.set,
         )
+        stack.callback(stop.set)
         stack.enter_context(closing(results))
         by_scenario = [
             summarise(outline, map(advance, itertools.islice(results, len(own))), study.benchmark)
