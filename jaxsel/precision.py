@@ -1,13 +1,6 @@
-"""Double precision, without touching the caller's JAX settings."""
-
-from contextlib import AbstractContextManager
+"""The array core needs double precision."""
 
 import jax
-
-
-def double_precision() -> AbstractContextManager:
-    """Use float64 in this thread."""
-    return jax.enable_x64(True)
 
 
 def require_float64() -> None:

@@ -1,11 +1,13 @@
 """The result store, and that the tables depend on the seed alone."""
 
 import errno
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pandas as pd
@@ -15,6 +17,7 @@ from support import REFERENCE, command
 
 import jaxsel
 from jaxsel.study.chunks import Chunks
+from jaxsel.study.cluster import Cluster, Order
 from jaxsel.study.compute import Engine
 from jaxsel.study.store import Store
 
@@ -146,6 +149,49 @@ def test_a_run_resumes_after_ctrl_c_and_kill(tmp_path, expected):
     assert_same(jaxsel.run(STUDY, REPLICATES, out=tmp_path), expected)
 
 
+def test_a_top_up_that_is_cut_short_leaves_the_finished_result(tmp_path, monkeypatch):
+    folder = shutil.copytree(STORED, tmp_path / "run")
+    before, write = jaxsel.load(folder), Chunks.write
+
+    def write_and_look(*arguments):
+        write(*arguments)
+        assert_same(jaxsel.load(folder), before)  # as a kill would leave it
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Chunks, "write", write_and_look)
+    with pytest.raises(KeyboardInterrupt):
+        jaxsel.run(STUDY, 5000, out=folder, workers=1)
+    assert_same(jaxsel.load(folder), before)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"stored": []}, {"stored": {}}, {"stored": {"small": 1}}, {"scenarios": []}, {"versions": 3}],
+    ids=str,
+)
+def test_a_damaged_manifest_is_named(tmp_path, change):
+    path = shutil.copytree(STORED, tmp_path / "run") / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(jaxsel.StudyError, match="manifest"):
+        jaxsel.run(STUDY, out=path.parent)
+
+
+def test_two_files_of_one_name_keep_their_own_tables(tmp_path):
+    first, second, out = (
+        tmp_path / "a" / "study.toml",
+        tmp_path / "b" / "study.toml",
+        tmp_path / "o",
+    )
+    for path, methods in [(first, '{ method = "abe" }, '), (second, "")]:
+        path.parent.mkdir()
+        path.write_text(STUDY.read_text().replace('{ method = "abe" }, ', methods))
+    jaxsel.run(first, out=out)
+    with pytest.raises(jaxsel.StudyError, match="another file"):
+        jaxsel.run(second, out=out)
+    first.unlink()  # it was moved, then edited
+    assert set(jaxsel.run(second, out=out).selection["method"]) == {"full"}
+
+
 def test_scenarios_of_different_widths_are_one_parquet_table(tmp_path):
     scenarios = [
         {"name": f"p{p}", "covariates": {"x": {"count": p}}, "sample": {"size": 50}} for p in (2, 3)
@@ -161,6 +207,42 @@ def test_two_devices(tmp_path, expected):
     assert_frame_equal(result.selection, expected.selection, check_exact=True)
     for name, table in expected.tables.items():  # a sharded program may round a last bit otherwise
         assert_frame_equal(result[name], table, rtol=1e-12, atol=1e-14)
+
+
+@pytest.mark.slow
+def test_ten_runs_on_workers_of_eight_threads(expected):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 8, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        for _ in range(10):
+            address = cluster.scheduler_address
+            assert_same(jaxsel.run(STUDY, REPLICATES, scheduler=address, chunk_size=2), expected)
+
+
+def test_workers_that_join_late_are_given_tasks(monkeypatch):
+    """Each task after the first waits until 160 threads are busy at once."""
+    distributed = pytest.importorskip("distributed")
+    everyone = threading.Barrier(160, timeout=60)
+    options = {"processes": False, "dashboard_address": None, "host": "127.0.0.1"}
+    options["protocol"] = "tcp://"
+
+    def compute(scenario, variants, replicates, *_):
+        if replicates.start:
+            everyone.wait()
+        else:
+            cluster.scale(2)
+            client.wait_for_workers(2)
+        return {"start": replicates.start}
+
+    monkeypatch.setattr("jaxsel.study.cluster.compute", compute)
+    with (
+        distributed.LocalCluster(n_workers=0, threads_per_worker=80, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        orders = (Order(None, ["a"], range(r, r + 1), dict) for r in range(161))
+        threading.Timer(0.3, cluster.scale, [1]).start()
+        found = Cluster(client, 0, None, None).in_order(orders)
+        assert [result["start"] for result in found] == list(range(161))
 
 
 def test_a_dask_cluster_that_loses_a_worker(tmp_path, expected, monkeypatch):

@@ -86,6 +86,11 @@ class Program:
         """Compile now, unless that has been done here or by an earlier process."""
         return self._build().compiled
 
+    def prepare(self) -> None:
+        """`compile`, without waiting for another thread that is already doing so."""
+        if not self._lock.locked():
+            self._build()
+
     def output(self) -> Any:
         """The shapes of one replicate's outputs."""
         return jax.tree.map(

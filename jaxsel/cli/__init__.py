@@ -40,7 +40,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app()
+        app(windows_expand_args=False)  # a formula's ~ and * are not paths
     except (InputError, OSError, MemoryError) as error:
         from jaxsel.report.text import printable
 

@@ -20,8 +20,10 @@ Seed = Annotated[int, typer.Option(help="For all random draws.")]
 Replicates = Annotated[int, typer.Option(help="The number of simulated data sets.")]
 
 
-def _read(data: DataOptions, output: OutputOptions) -> tuple[Any, dict[str, Any]]:
-    output.check(data.file)
+def _read(
+    data: DataOptions, output: OutputOptions, folder: Path | None = None
+) -> tuple[Any, dict[str, Any]]:
+    output.check(data.file, folder)
     return data.read()
 
 
@@ -115,7 +117,7 @@ def compare(
     out: Annotated[Path | None, typer.Option(help="A folder for all results.")] = None,
 ) -> None:
     """Which method can I trust on data like mine? Simulates from a model fitted to the file."""
-    table, options = _read(data, output)
+    table, options = _read(data, output, out)
     methods, _ = settings.build(data.columns)
     options |= {"size": size, "replicates": replicates, "seed": seed, "out": out}
     truth = split(true_terms, data.columns) if true_terms else None

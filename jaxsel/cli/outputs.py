@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from jaxsel.cli.options import panel
-from jaxsel.errors import require
+from jaxsel.files import check_outputs, to_csv, write_atomically
 
 _output = panel("Output")
 
@@ -18,21 +18,20 @@ class OutputOptions:
     report: Annotated[Path | None, _output("Write a self-contained HTML page.")] = None
     csv: Annotated[Path | None, _output("Write the main table as CSV.")] = None
 
-    def check(self, source: str) -> None:
-        """Refuse, before any work, outputs that would overwrite the input or each other."""
-        from jaxsel.files import refuse_overwriting
+    def check(self, source: str, folder: Path | None = None) -> None:
+        """Refuse, before any work, outputs that would overwrite the input or each other.
 
-        for path in (self.report, self.csv):
-            refuse_overwriting(path, source)
-        same = self.report and self.csv and self.report.resolve() == self.csv.resolve()
-        require(not same, "--report and --csv name the same file.")
+        `folder` is where the command will store a study.
+        """
+        check_outputs([self.report, self.csv], [source])
+        if folder is not None:
+            from jaxsel.study.store import Store
+
+            Store(folder).check_beside([self.report, self.csv])
 
     def show(self, result: Any) -> None:
         """Print, then write the files."""
         import json
-
-        from jaxsel.files import write_atomically
-        from jaxsel.report.export import to_csv
 
         print(json.dumps(result.to_dict(), allow_nan=False) if self.json else result)
         if self.csv:

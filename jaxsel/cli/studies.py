@@ -9,10 +9,16 @@ import typer
 
 import jaxsel
 from jaxsel.cli.options import Device, Workers, grouped
+from jaxsel.cli.reports import Reports
 from jaxsel.errors import require
-from jaxsel.files import write_atomically
+from jaxsel.files import check_outputs, resolved, to_csv, write_atomically
 
 Seed = Annotated[int | None, typer.Option(help="Default: the study's own.")]
+
+
+def _check_new(path: Path) -> None:
+    require(not resolved(path).exists(), f"{path} exists already. Choose another name.")
+    check_outputs([path])
 
 
 @grouped
@@ -50,7 +56,7 @@ def new(
     file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("study.toml"),
 ) -> None:
     """Write a commented study file to start from."""
-    require(not file.exists(), f"{file} exists already. Choose another name.")
+    _check_new(file)
     write_atomically(file, (resources.files("jaxsel.study") / "template.toml").read_bytes())
     print(f"Wrote {file}. Edit it, then: jaxsel run {file}")
 
@@ -59,11 +65,11 @@ def report(folder: Annotated[Path, typer.Argument(help="The folder that a run wr
     """Write report.html, report.md and report.tex into a study's folder."""
     from jaxsel.report import document, markup
 
-    result = jaxsel.load(folder)
-    result.report(folder / "report.html")
+    result, reports = jaxsel.load(folder), Reports(folder)
+    reports.check()
     tables = document.of(result, complete=True)
-    write_atomically(folder / "report.md", markup.markdown(tables).encode())
-    write_atomically(folder / "report.tex", markup.latex(tables).encode())
+    reports.write({"md": markup.markdown(tables), "tex": markup.latex(tables)})
+    result.report(reports.path("html"))
     print(f"Wrote report.html, report.md and report.tex in {folder}.")
 
 
@@ -76,9 +82,7 @@ def export(
     seed: Seed = None,
 ) -> None:
     """Draw one replicate again, as a CSV file for R or SAS."""
-    from jaxsel.report.export import to_csv
-
-    require(not out.exists(), f"{out} exists already. Choose another name.")
+    _check_new(out)
     loaded = jaxsel.Study.load(study)
     named = not scenario.isdecimal() or any(s.name == scenario for s in loaded.scenarios)
     write_atomically(

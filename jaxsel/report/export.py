@@ -1,4 +1,4 @@
-"""CSV for spreadsheets, and JSON for programs."""
+"""A result as JSON, for programs."""
 
 import dataclasses
 import math
@@ -13,24 +13,8 @@ from jaxsel.selection import Method
 from jaxsel.selection.base import shown
 from jaxsel.versions import versions
 
-_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 _INTERNAL = ("dataset", "options", "manifest", "draws")
 _COUNTS = ("n_rows", "n_used", "n_events", "event", "dropped")
-
-
-def to_csv(table: pd.DataFrame) -> bytes:
-    """UTF-8. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-
-    def safe(value: Any) -> Any:
-        risky = isinstance(value, str) and (
-            value.startswith(_FORMULA) or value.lstrip().startswith(_FORMULA)
-        )
-        return f"'{value}" if risky else value
-
-    table = (table.reset_index() if table.index.name else table).rename(columns=safe)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map(safe)
-    return table.to_csv(index=False, lineterminator="\n").encode()
 
 
 def to_dict(result: Any) -> dict[str, Any]:

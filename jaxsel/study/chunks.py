@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,16 @@ class Chunks:
         content = _encode(scenario, span, results)
         name = f"{span.start:09d}-{span.stop:09d}-{_checksum(content)}.parquet"
         write_atomically(self.folder / name, content)
+
+    def keep(self, scenario: str, wanted: Callable[[Label], bool]) -> None:
+        """Remove the results of every method but those `wanted`."""
+        for number, (span, name, _) in enumerate(self._files):
+            found = self.read(span, [number], repair=True)
+            kept = {label: records for label, records in found.items() if wanted(label)}
+            if len(kept) < len(found):
+                if kept:
+                    self.write(scenario, span, kept)
+                (self.folder / name).unlink()
 
 
 def _checksum(content: bytes) -> str:

@@ -1,10 +1,9 @@
 """Send a study's tasks to a Dask cluster. Results come back to the caller, who stores them."""
 
-import threading
-from collections.abc import Iterator
-from concurrent.futures import CancelledError
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxsel.errors import InputError, StudyError
 from jaxsel.study.compute import compute
@@ -12,7 +11,17 @@ from jaxsel.study.records import Label, Records
 from jaxsel.study.scenario import Scenario
 from jaxsel.study.variants import Variant
 
-_LEAST_IN_FLIGHT = 64  # workers may join later, as batch jobs start
+_SPARE = 64  # tasks that wait for workers who may join later, as batch jobs start
+_WAITING = 4  # results that wait for an earlier one, for each task in flight
+
+
+class Order(NamedTuple):
+    """The methods that are missing in some replicates, and what to do with their results."""
+
+    scenario: Scenario
+    variants: list[Variant]
+    replicates: range
+    finish: Callable[[dict[Label, Records]], dict[Label, Records]]
 
 
 class Cluster:
@@ -21,32 +30,43 @@ class Cluster:
     def __init__(self, client: Any, seed: int, device: str | None, chunk_size: int | None) -> None:
         self._client, self._options = client, (seed, device, chunk_size)
 
-    @property
-    def in_flight(self) -> int:
-        """How many tasks to keep submitted."""
-        return max(_LEAST_IN_FLIGHT, 2 * sum(self._client.nthreads().values()))
+    def in_order(self, orders: Iterator[Order]) -> Generator[dict[Label, Records], None, None]:
+        """Finish each order as soon as it is computed, and give the results in turn."""
+        from distributed import KilledWorker, as_completed
 
-    def records(
-        self, scenario: Scenario, variants: list[Variant], replicates: range, stop: threading.Event
-    ) -> dict[Label, Records]:
-        """Run one task, and wait for it."""
-        from distributed import KilledWorker
-
-        arguments = scenario, variants, replicates, *self._options
-        future = self._client.submit(
-            _run, _Opaque(arguments), pure=False, priority=-replicates.start
-        )
-        while not stop.is_set():
-            try:
-                return future.result(timeout=1)
-            except TimeoutError:
-                continue
-            except KilledWorker as error:
-                raise StudyError(
-                    f"Workers keep dying on one task; they may lack memory. {error}"
-                ) from error
-        future.cancel()
-        raise CancelledError
+        client, computed = self._client, as_completed(loop=self._client.loop)
+        flying: dict[Any, tuple[Order, list]] = {}
+        results: deque[list] = deque()  # each is empty until its result has come
+        numbered = enumerate(orders)
+        try:
+            while True:
+                room = _SPARE + 2 * sum(client.nthreads().values())
+                while len(flying) < room and len(results) < _WAITING * room:
+                    if (item := next(numbered, None)) is None:
+                        break
+                    number, order = item
+                    results.append([] if order.variants else [order.finish({})])
+                    if order.variants:
+                        task = _Opaque((*order[:3], *self._options))
+                        future = client.submit(_run, task, pure=False, priority=-number)
+                        flying[future] = order, results[-1]
+                        computed.add(future)
+                if not results:
+                    return
+                if not results[0]:
+                    batch = computed.next_batch()
+                    for future, new in zip(batch, client.gather(batch), strict=True):
+                        order, result = flying.pop(future)
+                        result.append(order.finish(new))
+                while results and results[0]:
+                    yield results.popleft()[0]
+        except KilledWorker as error:
+            raise StudyError(
+                f"Workers keep dying on one task; they may lack memory. {error}"
+            ) from error
+        finally:
+            if flying and client.status == "running":
+                client.cancel(list(flying))
 
 
 class _Opaque:
@@ -57,7 +77,11 @@ class _Opaque:
 
 
 def _run(task: _Opaque) -> dict[Label, Records]:
-    return compute(*task.arguments)
+    from distributed import get_worker
+
+    scenario, variants, replicates, seed, device, chunk_size = task.arguments
+    threads = get_worker().state.nthreads
+    return compute(scenario, variants, replicates, seed, device, chunk_size, threads)
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """Simulate a range of a scenario's replicates, and apply methods to them."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -61,11 +63,28 @@ class Engine:
         self.scenario, self.seed, self.hardware = scenario, seed, hardware
         rows, columns = scenario.design.size, len(scenario.layout.columns)
         self.chunk = hardware.chunk(8 * rows * (columns + len(Data._fields)), replicates)
-        job = _Simulate(scenario.design, scenario.layout.columns)
-        self.simulator = self._program(job, (scenario.population, stream()), _NUMBER)
+        self._programs: dict[Any, Program] = {}
 
-    def _program(self, job: Any, shared: Any, one: Any) -> Program:
-        return Program.of(job, shared, one, self.hardware, self.chunk)
+    @property
+    def has_quota(self) -> bool:
+        """Whether drawing a sample can fail."""
+        return hasattr(self.scenario.design, "max_draws")
+
+    @property
+    def simulator(self) -> Program:
+        """The program that draws the samples."""
+        job = _Simulate(self.scenario.design, self.scenario.layout.columns)
+        return self._program(job, job, (self.scenario.population, stream()), _NUMBER)
+
+    def _program(self, name: Any, job: Any, shared: Any, one: Any) -> Program:
+        """Found once, since a user's code may change its own state as it runs."""
+        if (program := self._programs.get(name)) is None:
+            program = Program.of(job, shared, one, self.hardware, self.chunk)
+        return self._programs.setdefault(name, program)
+
+    def release(self) -> None:
+        """Let go of the programs."""
+        self._programs = {}
 
     def selection(self, variant: Variant) -> tuple[Program, Any]:
         """The program of a method, and its shared inputs."""
@@ -73,7 +92,26 @@ class Engine:
         selector = variant.method.repeated().selector(scenario.layout, scenario.model)
         shared = selector, scenario.layout.arrays, stream(self.seed, scenario.name, *variant.label)
         one = self.simulator.output()[0], _NUMBER
-        return self._program(Select(scenario.model), shared, one), shared
+        return self._program(variant.label, Select(scenario.model), shared, one), shared
+
+    def validation(self) -> Program:
+        """The program that tries coefficients on fresh data."""
+        model, data = self.scenario.model, self.simulator.output()[0]
+        coef = np.zeros(model.intercepts + len(self.scenario.layout.columns))
+        return self._program("validation", _Validate(model), None, (data, coef))
+
+    def preparations(self, variants: list[Variant]) -> list[Callable[[], None]]:
+        """Steps that compile what `records` will need, slowest first, for threads to share."""
+
+        def prepare(variant: Variant) -> None:
+            self.selection(variant)[0].prepare()
+
+        slow_first = sorted(variants, key=lambda variant: not variant.method.random)
+        steps: list[Any] = [
+            lambda: self.simulator.prepare(),
+            *(partial(prepare, v) for v in slow_first),
+        ]
+        return steps + [lambda: self.validation().prepare()] * bool(self.scenario.prediction)
 
     def draw(self, piece: range, purpose: str = "data") -> Data:
         """A chunk of data sets, of which the first ``len(piece)`` are those of `piece`."""
@@ -84,8 +122,8 @@ class Engine:
         source = self._sample(
             stream(self.seed, scenario.name, "covariates"), np.zeros(1, np.uint32)
         )
-        shared = jax.tree.map(lambda values: np.asarray(values)[0], source), root
-        return self._program(_Nullify(scenario.null), shared, _NUMBER)(shared, numbers)
+        shared = jax.tree.map(lambda values: values[0], to_host(source, 1)), root
+        return self._program("null", _Nullify(scenario.null), shared, _NUMBER)(shared, numbers)
 
     def _sample(self, root: np.ndarray, numbers: np.ndarray) -> Data:
         data, complete = self.simulator((self.scenario.population, root), numbers)
@@ -115,9 +153,7 @@ class Engine:
                 found = {"selected": selected, **estimates._asdict()}
                 found = {name: found[name] for name in ("status", "selected", "coef", "se")}
                 if fresh is not None:
-                    one = self.simulator.output()[0], program.output().estimates.coef
-                    validate = self._program(_Validate(model), None, one)
-                    measures = validate(None, (fresh, estimates.coef), count)
+                    measures = self.validation()(None, (fresh, estimates.coef), count)
                     found |= {f"prediction_{name}": values for name, values in measures.items()}
                 found = to_host(found, count)
                 parts[-1][variant.label] = found | {"usable": model.usable(found["status"])}
@@ -131,16 +167,17 @@ def compute(
     seed: int,
     device: str | None,
     chunk_size: int | None,
+    threads: int,
 ) -> dict[Label, Records]:
-    """One task on a worker of a cluster."""
-    hardware = Hardware.find(device, 1, chunk_size)
+    """One task on a worker of a cluster, whose `threads` share any card that it has."""
+    hardware = Hardware.find(device, threads, chunk_size)
     return Engine(scenario, seed, hardware, len(replicates)).records(variants, replicates)
 
 
 def regenerate(scenario: Scenario, number: int, seed: int) -> pd.DataFrame:
     """One replicate's data."""
     chunk = Engine(scenario, seed, Hardware.find(), 1).draw(range(number, number + 1))
-    x, y, time, strata, _ = jax.tree.map(lambda values: np.array(values)[0], chunk)
+    x, y, time, strata, _ = jax.tree.map(lambda values: np.array(values[0]), to_host(chunk, 1))
     frame = pd.DataFrame(x, columns=list(scenario.layout.columns))
     for name, values in {"y": y, "time": time, "stratum": strata}.items():
         if values is not None:

@@ -11,8 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from jaxsel.batch.jobs import check_fits
 from jaxsel.errors import StudyError, require, unknown
+from jaxsel.files import resolved
 from jaxsel.study import grids
-from jaxsel.study.fingerprint import OBJECT
+from jaxsel.study.fingerprint import OBJECT, uses
+from jaxsel.study.ledger import Code, same
+from jaxsel.study.outlines import outline
+from jaxsel.study.records import Label, Outline
 from jaxsel.study.scenario import Scenario, build_scenario
 from jaxsel.study.schema import StudyKeys, parse, place
 from jaxsel.study.store import Store
@@ -54,12 +58,21 @@ class Study:
         _check_size(tables, keys.methods)
 
         self.scenarios: list[Scenario] = []
+        self.source: str | None = None
+        #: The files that it was read from.
+        self.inputs: list[object] = []
+        self._tables: dict[str, Mapping[str, Any]] = {}
         for where, table in tables.items():
             with place(where):
                 points = list(grids.expand(table))
             for parameters, point in points:
                 with place(f"{where} at {grids.describe(parameters)}" if parameters else where):
                     self.scenarios.append(build_scenario(point, parameters))
+                self._tables[self.scenarios[-1].name] = {**point, "data": None}
+                if isinstance(data := point.get("data"), Mapping):
+                    self.inputs.append(data.get("file"))
+                elif data is not None:
+                    self.inputs.append(data.settings["data"])
         _refuse_repeats("scenario", [scenario.name for scenario in self.scenarios])
 
         self._variants: dict[str, list[Variant]] = {s.name: [] for s in self.scenarios}
@@ -76,20 +89,41 @@ class Study:
         """A built-in study by its name, a study file, or the study in a folder of results."""
         if isinstance(source, Study):
             return source
-        if source not in built_in() and Path(source).is_dir():
+        if source not in built_in() and Path(source).expanduser().is_dir():
             run = Store(source).manifest()
             with place(str(source)):
                 require(
                     OBJECT not in str(run.study),
                     "This study was made in Python: use it from there.",
                 )
-                return cls(**run.study | {"seed": run.seed, "replicates": run.replicates})
+                study = cls(**run.study | {"seed": run.seed, "replicates": run.replicates})
+                for stored, now in zip(run.scenarios, study.outlines(), strict=True):
+                    require(
+                        same(stored, now),
+                        f"The scenario {now.name!r} is no longer the one that was run: its data "
+                        "file has changed. Restore the file, or run the study again elsewhere.",
+                    )
+                return study
+        files: list[str] = []
         with place(str(source)):
-            return cls(**_read(source, Path(), []))
+            study = cls(**_read(source, Path(), files))
+        study.source = None if source in built_in() else files[0]
+        study.inputs += files
+        return study
 
     def methods(self, scenario: Scenario) -> list[Variant]:
         """The methods that are applied to `scenario`."""
         return self._variants[scenario.name]
+
+    def outlines(self) -> list[Outline]:
+        """What the tables and the store need to know about each scenario."""
+        return [outline(scenario, self.methods(scenario)) for scenario in self.tuned]
+
+    def code(self, scenario: str) -> Code:
+        """What the Python objects of a scenario and of its methods use at present."""
+        parts: dict[Label | None, Any] = {v.label: v.definition for v in self._variants[scenario]}
+        parts[None] = self._tables[scenario]
+        return {label: found for label, part in parts.items() if (found := uses(part))}
 
     @cached_property
     def tuned(self) -> list[Scenario]:
@@ -98,7 +132,7 @@ class Study:
             return self.scenarios
         from jaxsel.study.targets import tune
 
-        return [tune(scenario) for scenario in self.scenarios]
+        return tune(self.scenarios)
 
     def replicate(
         self, scenario: str | int, number: int, seed: int | None = None
@@ -143,15 +177,18 @@ class Study:
 
 
 def _read(source: str | PathLike, folder: Path, chain: list[str]) -> dict[str, Any]:
-    """The tables of a study file, over those of the study that it `extends`."""
-    path: Any = (
-        _BUILT_IN / f"{source}.toml" if source in built_in() else (folder / source).resolve()
-    )
+    """The tables of a study file, over those of the study that it `extends`.
+
+    The files that are read are added to `chain`.
+    """
+    named = resolved(folder / Path(source).expanduser())
+    path: Any = _BUILT_IN / f"{source}.toml" if source in built_in() else named
     if not path.is_file():
         raise StudyError(
             f"There is no such file. {unknown('built-in study', str(source), built_in())}"
         )
     require(str(path) not in chain, "The study extends itself.")
+    chain.append(str(path))
     try:
         spec = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
@@ -161,7 +198,7 @@ def _read(source: str | PathLike, folder: Path, chain: list[str]) -> dict[str, A
     if (parent := spec.pop("extends", None)) is None:
         return spec
     with place(f"extends {parent!r}"):
-        return grids.merge(_read(str(parent), folder, [*chain, str(path)]), spec)
+        return grids.merge(_read(str(parent), folder, chain), spec)
 
 
 def _anchor(value: Any, folder: Path, key: str = "") -> Any:

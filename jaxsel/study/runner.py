@@ -2,7 +2,8 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -11,25 +12,25 @@ from typing import Any
 from jaxsel.batch.executor import in_order, pieces
 from jaxsel.batch.hardware import Hardware
 from jaxsel.batch.jobs import check_replicates
-from jaxsel.files import write_atomically
-from jaxsel.report.export import to_csv
-from jaxsel.report.text import printable
+from jaxsel.batch.progress import counting
+from jaxsel.files import check_outputs, to_csv, write_atomically
 from jaxsel.study.chunks import Chunks
-from jaxsel.study.cluster import Cluster, connect
+from jaxsel.study.cluster import Order, connect
 from jaxsel.study.compute import Engine
 from jaxsel.study.definition import Study
 from jaxsel.study.fingerprint import plain
 from jaxsel.study.measures import combine, summarise
-from jaxsel.study.records import Label, Outline, Records, count
+from jaxsel.study.records import Label, Records, count
 from jaxsel.study.result import StudyResult
-from jaxsel.study.scenario import Scenario
 from jaxsel.study.store import Manifest, Store
 from jaxsel.study.variants import Variant
 from jaxsel.versions import versions
 
 _TASK_CHUNKS, _TASK_REPLICATES = 4, 128  # a task is some chunks, if that stays below this size
 _GPU_CLUSTER_TASK = 4096
-_COMPILED_AHEAD = 32  # scenarios
+_COMPILED_AHEAD = 16  # scenarios
+
+Results = dict[Label, Records]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,18 @@ class _Task:
     replicates: range
     chunks: Chunks | None
     files: list[int]
+
+
+class _Gate:
+    """Shut when a run ends, so that work which is still under way stores nothing."""
+
+    def __init__(self) -> None:
+        self.stop, self.lock = threading.Event(), threading.Lock()
+
+    def shut(self) -> None:
+        self.stop.set()
+        with self.lock:
+            pass
 
 
 def run(
@@ -76,76 +89,45 @@ def run(
     seed = study.seed if seed is None else seed
     check_replicates("replicates", replicates)
     hardware = Hardware.find(device if scheduler is None else "cpu", workers, chunk_size)
-    outlines = [_outline(scenario, study.methods(scenario)) for scenario in study.tuned]
-    about = study.name, study.title, study.note, study.benchmark, plain(seed), int(replicates)
-    manifest = Manifest(*about, plain(study.spec), outlines, [versions()])
     store = None if out is None else Store(out)
+    if store is not None and not store.folder.is_file():
+        check_outputs(store.tables.values(), study.inputs)
 
     with ExitStack() as stack:
+        total = replicates * len(study.scenarios)
+        advance = stack.enter_context(counting(study.name, total, progress))
+        outlines = study.outlines()
+        about = study.name, study.title, study.note, study.benchmark, plain(seed), int(replicates)
+        manifest = Manifest(*about, plain(study.spec), outlines, [versions()], source=study.source)
         if store is not None:
-            manifest = stack.enter_context(store.claim(manifest))
-        cluster = None
-        if scheduler is not None:
-            cluster = stack.enter_context(connect(scheduler, seed, device, chunk_size))
-        least = _GPU_CLUSTER_TASK if cluster and device == "gpu" else 1
-        tasks = [
-            _tasks(
-                Engine(s, seed, hardware, replicates), study.methods(s), replicates, store, least
+            manifest = stack.enter_context(store.claim(manifest, study.code))
+        least = _GPU_CLUSTER_TASK if scheduler is not None and device == "gpu" else 1
+        engines = [Engine(scenario, seed, hardware, replicates) for scenario in study.tuned]
+        tasks = [_tasks(e, study.methods(e.scenario), replicates, store, least) for e in engines]
+        gate = _Gate()
+        stack.callback(gate.shut)
+        if scheduler is None:
+            reached = stack.enter_context(_compiling_ahead(tasks, hardware.workers))
+            results = in_order(
+                lambda task: _perform(task, gate), itertools.chain(*tasks), hardware.workers
             )
-            for s in study.tuned
-        ]
-        advance = stack.enter_context(_progress(study.name, replicates * len(tasks), progress))
-        if cluster is None:
-            _prepare(tasks, hardware.workers)
-        stop = threading.Event()
-        results = in_order(
-            lambda task: _perform(task, cluster, stop),
-            itertools.chain(*tasks),
-            hardware.workers if cluster is None else cluster.in_flight,
-        )
-        stack.callback(stop.set)
+        else:
+            cluster = stack.enter_context(connect(scheduler, seed, device, chunk_size))
+            results = cluster.in_order(_order(task, gate) for task in itertools.chain(*tasks))
         stack.enter_context(closing(results))
-        by_scenario = [
-            summarise(outline, map(advance, itertools.islice(results, len(own))), study.benchmark)
-            for outline, own in zip(outlines, tasks, strict=True)
-        ]
+
+        by_scenario = []
+        for outline, own in zip(outlines, tasks, strict=True):
+            parts = _counted(itertools.islice(results, len(own)), advance)
+            by_scenario.append(summarise(outline, parts, study.benchmark))
+            own[0].engine.release()
+            if scheduler is None:
+                reached()
         tables = combine(by_scenario)
         if store is not None:
             for name, table in tables.items():
-                write_atomically(store.folder / f"{name}.csv", to_csv(table))
+                write_atomically(store.tables[name], to_csv(table))
     return StudyResult(**tables, manifest=manifest, folder=None if store is None else store.folder)
-
-
-def _outline(scenario: Scenario, variants: list[Variant]) -> Outline:
-    layout, population = scenario.layout, scenario.population
-    constants = {"intercept": population.intercept}
-    if hasattr(population.outcome, "sd"):
-        constants["sd"] = population.outcome.sd
-    constants |= {f"effect of {term}": value for term, value in population.effects.items()}
-    return Outline(
-        scenario.name,
-        scenario.title,
-        scenario.parameters,
-        scenario.fingerprint,
-        scenario.design.size,
-        scenario.model.family.name,
-        bool(scenario.model.intercepts),
-        list(layout.terms),
-        layout.arrays.forced.tolist(),
-        list(layout.columns),
-        layout.arrays.of_column.tolist(),
-        scenario.effects().tolist(),
-        {name: float(value) for name, value in constants.items()},
-        [
-            {
-                "method": v.name,
-                "setting": v.setting,
-                "parameters": v.parameters,
-                "fingerprint": v.fingerprint,
-            }
-            for v in variants
-        ],
-    )
 
 
 def _tasks(
@@ -165,49 +147,56 @@ def _tasks(
     return tasks
 
 
-def _prepare(tasks: list[list[_Task]], workers: int) -> None:
-    """Draw one replicate of each scenario, which shows a quota that cannot be filled at once, and
-    compile on all cores, which tasks would do one after another."""
-    fresh = [own[0] for own in tasks if not all(task.files for task in own)]
-    for _ in in_order(lambda task: task.engine.draw(range(1)), fresh, workers):
-        pass
-    pairs = ((t.engine, v) for t in fresh[:_COMPILED_AHEAD] for v in t.variants)
-    slow_first = sorted(pairs, key=lambda pair: not pair[1].method.random)
-    programs = dict.fromkeys(engine.selection(variant)[0] for engine, variant in slow_first)
-    for _ in in_order(lambda program: program.compile(), programs, workers):
-        pass
+@contextmanager
+def _compiling_ahead(tasks: list[list[_Task]], workers: int) -> Iterator[Callable[[], None]]:
+    """Compile the coming scenarios' programs on all cores, while the finished programs run.
+
+    Gives a function that looks one scenario further. An error is left for a task to meet.
+    """
+    pool = ThreadPoolExecutor(workers)
+    fresh = [next((task for task in own if not task.files), None) for own in tasks]
+    coming = iter(fresh)
+
+    def further() -> None:
+        if task := next(coming, None):
+            for step in task.engine.preparations(task.variants):
+                pool.submit(step)
+
+    try:
+        for _ in range(_COMPILED_AHEAD):
+            further()
+        # One replicate shows a quota that cannot be filled, before any time is spent.
+        risky = [task.engine for task in fresh if task and task.engine.has_quota]
+        for _ in in_order(lambda engine: engine.draw(range(1)), risky, workers):
+            pass
+        yield further
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _perform(task: _Task, cluster: Cluster | None, stop: threading.Event) -> dict[Label, Records]:
+def _order(task: _Task, gate: _Gate) -> Order:
+    """Read what is stored of a task, and say what is missing."""
     scenario, chunks = task.engine.scenario, task.chunks
     found = {} if chunks is None else chunks.read(task.replicates, task.files, repair=True)
-    if missing := [variant for variant in task.variants if variant.label not in found]:
-        if cluster is None:
-            new = task.engine.records(missing, task.replicates, stop)
-        else:
-            new = cluster.records(scenario, missing, task.replicates, stop)
-        if chunks is not None:
-            chunks.write(scenario.name, task.replicates, new)
-        found |= new
-    return {variant.label: found[variant.label] for variant in task.variants}
+
+    def finish(new: Results) -> Results:
+        if new and chunks is not None:
+            with gate.lock:
+                if gate.stop.is_set():
+                    raise CancelledError
+                chunks.write(scenario.name, task.replicates, new)
+        return {v.label: new.get(v.label) or found[v.label] for v in task.variants}
+
+    missing = [variant for variant in task.variants if variant.label not in found]
+    return Order(scenario, missing, task.replicates, finish)
 
 
-@contextmanager
-def _progress(name: str, total: int, shown: bool) -> Iterator[Callable]:
-    """Gives a function that passes results through, and counts them."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress, TextColumn
+def _perform(task: _Task, gate: _Gate) -> Results:
+    _, missing, replicates, finish = _order(task, gate)
+    return finish(task.engine.records(missing, replicates, gate.stop) if missing else {})
 
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
-    hidden = not (shown and (console.is_terminal or console.is_jupyter))
-    with Progress(
-        *columns, MofNCompleteColumn(), console=console, transient=True, disable=hidden
-    ) as bar:
-        row = bar.add_task(printable(name), total=total)
 
-        def advance(part: dict[Label, Records]) -> dict[Label, Records]:
-            bar.advance(row, count(part))
-            return part
-
-        yield advance
+def _counted(parts: Iterable[Results], advance: Callable[[int], None]) -> Iterator[Results]:
+    for part in parts:
+        advance(count(part))
+        yield part

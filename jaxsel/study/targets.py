@@ -15,11 +15,12 @@ import optax
 from jax import Array, lax
 from jax.scipy.special import logit
 
-from jaxsel.batch.executor import replicate_key, stream
+from jaxsel.batch.executor import in_order, map_replicates, replicate_key, stream
+from jaxsel.batch.hardware import Hardware
+from jaxsel.batch.identity import identify
 from jaxsel.errors import StudyError
 from jaxsel.models import Data
 from jaxsel.models.performance import concordance
-from jaxsel.precision import double_precision
 from jaxsel.simulate import Gaussian, Population, Weibull, draw_population
 from jaxsel.study.scenario import Scenario
 
@@ -29,18 +30,31 @@ _SOLVED = 1e-4  # on the logit scale
 _CHECK = 6  # standard errors
 
 
-def tune(scenario: Scenario) -> Scenario:
-    """The scenario with its targets met.
+def tune(scenarios: list[Scenario]) -> list[Scenario]:
+    """The scenarios with their targets met. Those that ask the same question share its answer.
 
     Prevalence and censoring move the intercept, AUC multiplies all effects, and R² sets the
     outcome's SD. The answer does not depend on the study's seed.
     """
-    if not scenario.targets:
-        return scenario
-    with double_precision():
-        population, expected, drawn, errors = jax.device_get(
-            _solve(stream("targets"), scenario.population, scenario.targets)
-        )
+    hardware = Hardware.find()
+    alone = Hardware(hardware.devices[:1], hardware.workers, 1)
+    questions = {s.name: identify((s.population, s.targets)).digest or s.name for s in scenarios}
+    first = {questions[s.name]: s for s in reversed(scenarios)}
+    asked = [s for s in scenarios if s.targets and first[questions[s.name]] is s]
+
+    def answer(scenario: Scenario) -> Population:
+        shared = scenario.population, jax.tree.map(np.float64, scenario.targets)
+        found = map_replicates(_solve, shared, lambda _: stream("targets")[None], 1, alone)
+        constants, *checks = jax.tree.map(lambda values: values[0, ...], found)
+        _check(scenario, *checks)
+        return jax.tree.structure(scenario.population).unflatten(constants)
+
+    found = in_order(answer, asked, hardware.workers)
+    answers = dict(zip((questions[s.name] for s in asked), found, strict=True))
+    return [replace(s, population=answers.get(questions[s.name], s.population)) for s in scenarios]
+
+
+def _check(scenario: Scenario, expected: dict, drawn: dict, errors: dict) -> None:
     for name, target in scenario.targets.items():
         solved = abs(expected[name] - target) <= _SOLVED * target * (1 - target)
         if not (solved and abs(drawn[name] - target) <= _CHECK * errors[name]):
@@ -53,11 +67,11 @@ def tune(scenario: Scenario) -> Scenario:
                 f"scenario {scenario.name!r}: targets: {name} = {target:g} cannot be reached with "
                 f"these covariates, effects and follow-up.{nearest}"
             )
-    return replace(scenario, population=population)
 
 
-@jax.jit
-def _solve(root: Array, population: Population, targets: dict[str, Array]) -> tuple:
+def _solve(shared: tuple[Population, dict[str, Array]], root: Array) -> tuple:
+    population, targets = shared
+
     def risks(number: Array) -> Array:
         covariates = population.covariates(replicate_key(root, number), _BLOCK)
         return replace(population, intercept=0.0).predictor(covariates)
@@ -99,7 +113,8 @@ def _solve(root: Array, population: Population, targets: dict[str, Array]) -> tu
     if isinstance(outcome, Weibull):
         start = start.at[0].set(-jnp.log(outcome.rate) - outcome.shape * jnp.log(jnp.mean(ends)))
     free = _minimise(loss, start)
-    return tuned(free), expected(free), *_measure(root, tuned(free), list(targets))
+    constants = jax.tree.leaves(tuned(free))  # without their names, which the cache must not hold
+    return constants, expected(free), *_measure(root, tuned(free), list(targets))
 
 
 def _minimise(loss: Callable[[Array], Array], start: Array) -> Array:

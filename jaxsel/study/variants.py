@@ -27,9 +27,14 @@ class Variant:
         return self.name, self.setting
 
     @property
+    def definition(self) -> list:
+        """All that decides its results."""
+        return [type(self.method), self.method.changed_options()]
+
+    @property
     def fingerprint(self) -> str:
-        """Changes whenever the method's results would."""
-        return fingerprint([type(self.method), self.method.changed_options()])
+        """Changes whenever the method, as it was written, does."""
+        return fingerprint(self.definition)
 
 
 def as_table(entry: Any) -> Mapping[str, Any]:
