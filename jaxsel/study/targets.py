@@ -47,7 +47,7 @@ def tune(scenarios: list[Scenario]) -> list[Scenario]:
         found = map_replicates(_solve, shared, lambda _: stream("targets")[None], 1, alone)
         constants, *checks = jax.tree.map(lambda values: values[0, ...], found)
         _check(scenario, *checks)
-        return jax.tree.structure(scenario.population).unflatten(constants)
+        return jax.tree.unflatten(jax.tree.structure(scenario.population), constants)
 
     found = in_order(answer, asked, hardware.workers)
     answers = dict(zip((questions[s.name] for s in asked), found, strict=True))
