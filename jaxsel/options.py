@@ -136,6 +136,7 @@ class BatchOptions(ModelOptions, HardwareOptions, total=False):
     seed: Annotated[
         int, Option("A replicate's random draws depend only on this and on its position.", 0)
     ]
+    level: Annotated[float | None, Option("Find intervals too, at this level.")]
     history: Annotated[bool, Option("Keep each replicate's steps or draws.", False)]
     chunk_size: Annotated[int | None, Option("Replicates in one call. It changes no result.")]
 

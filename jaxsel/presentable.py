@@ -1,16 +1,31 @@
-"""How every result shows itself. The work is in `jaxsel.report`, which loads on first use."""
+"""How every result shows itself.
 
+Results know nothing of reports. The package hands this class a `Presenter` when it is imported.
+"""
+
+from collections.abc import Callable
 from os import PathLike
-from typing import TYPE_CHECKING, Any
-
-from jaxsel.files import refuse_overwriting, write_atomically
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class Presenter(Protocol):
+    """Turns any result into its forms for people and programs."""
+
+    def text(self, result: Any) -> str: ...
+    def fragment(self, result: Any) -> str: ...
+    def figures(self, result: Any) -> dict[str, "Figure"]: ...
+    def to_dict(self, result: Any) -> dict[str, Any]: ...
+    def report(self, result: Any, path: str | PathLike) -> None: ...
+
+
 class Presentable:
     """Prints in a terminal and a notebook, and gives figures, JSON and an HTML page."""
+
+    #: A call, so that reports load on first use.
+    presenter: ClassVar[Callable[[], Presenter]]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -18,31 +33,19 @@ class Presentable:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        from jaxsel.report import document, text
-
-        return text.render(document.of(self))
+        return Presentable.presenter().text(self)
 
     def _repr_html_(self) -> str:
-        from jaxsel.report import document, page
-
-        return page.fragment(document.of(self))
+        return Presentable.presenter().fragment(self)
 
     def figures(self) -> dict[str, "Figure"]:
         """Matplotlib figures, by name."""
-        from jaxsel.report import figures
-
-        return figures.of(self)
+        return Presentable.presenter().figures(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The whole result as plain values for JSON. A missing or infinite number is None."""
-        from jaxsel.report import export
-
-        return export.to_dict(self)
+        return Presentable.presenter().to_dict(self)
 
     def report(self, path: str | PathLike) -> None:
         """Write one self-contained HTML page, with the figures, settings and versions."""
-        from jaxsel.report import document, page
-
-        refuse_overwriting(path, self.settings.get("data"))
-        html = page.render(document.of(self, complete=True), self.figures(), self.settings)
-        write_atomically(path, html.encode())
+        Presentable.presenter().report(self, path)

@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Status(IntEnum):
-    """The outcome of one replicate, from harmless to fatal."""
+    """The outcome of one replicate. The codes are fixed, and their order means nothing."""
 
     OK = 0
     ALIASED = 1
@@ -39,9 +39,23 @@ _EXPLANATIONS = {
     Status.NOT_CONVERGED: "The fit did not converge.",
     Status.PERFECT_FIT: "The model fits the outcome exactly, so there is no error to test against.",
     Status.CONSTANT_OUTCOME: "The outcome does not vary, or there are no informative events.",
-    Status.NOT_FINITE: "The data hold missing or infinite values.",
-    Status.SELECTOR_ERROR: "The user's selector raised an error.",
+    Status.NOT_FINITE: "The data hold values that are missing, infinite or impossible here.",
+    Status.SELECTOR_ERROR: "The user's selector raised an error, or gave coefficients of no use.",
 }
+
+
+#: Those that leave estimates to report.
+WITH_ESTIMATES = (Status.OK, Status.ALIASED, Status.POOR_MIXING, Status.STEP_LIMIT)
+#: From harmless to fatal. A replicate with several troubles reports the last of them.
+BY_SEVERITY = (
+    *WITH_ESTIMATES,
+    Status.SEPARATION,
+    Status.NOT_CONVERGED,
+    Status.PERFECT_FIT,
+    Status.CONSTANT_OUTCOME,
+    Status.NOT_FINITE,
+    Status.SELECTOR_ERROR,
+)
 
 
 def count_causes(codes: np.ndarray) -> dict[Status, int]:

@@ -54,6 +54,8 @@ def simulated(family, seed, replicates=4, rows=120, effects=(0.8, -0.5, 0.25, 0.
     arrays = {"X": x, "family": family}
     if family == "linear":
         return arrays | {"y": predictor + rng.normal(size=predictor.shape)}
+    if family == "poisson":
+        return arrays | {"y": rng.poisson(np.exp(0.5 * predictor))}
     if family == "cox":
         time = np.ceil(10 * rng.exponential(np.exp(-predictor)))
         return arrays | {"y": rng.random(time.shape) < 0.75, "time": time}

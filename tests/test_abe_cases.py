@@ -24,7 +24,7 @@ def arguments(case):
             terms = [new for old in terms for new in (indicators if old == name else [old])]
         categorical = {}
     method = jaxsel.ABE(
-        alpha=0.2 if options["alpha"] is None else options["alpha"],
+        **({} if options["alpha"] is None else {"alpha": options["alpha"]}),
         tau=math.inf if options["tau"] is None else options["tau"],
         **{name: options[name] for name in ("criterion", "test", "change", "active_only")},
     )
@@ -32,7 +32,7 @@ def arguments(case):
         "family": case["family"],
         "outcome": outcome.get("y") or outcome["event"],
         "time": outcome.get("time"),
-        "ties": options.get("ties", "efron"),
+        "ties": options.get("ties"),
         "terms": terms,
         "categorical": categorical,
         "forced": options["passive_only"],

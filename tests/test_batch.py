@@ -99,7 +99,7 @@ def test_single_precision_is_left_on_and_refused():
         ({"family": "logistc"}, "Did you mean 'logistic'"),
         ({"family": "cox"}, "needs `time`"),
         ({"family": "cox", "time": -np.ones(120)}, "negative"),
-        ({"time": np.ones(120)}, "is for family"),
+        ({"time": np.ones(120)}, "takes no `time`"),
         ({"forced": ["x9"]}, "Unknown term"),
         ({"X": np.ones((40, 120, 120))}, "more than the 120 rows"),
         ({"X": np.broadcast_to(0.0, (40, 120, 1001))}, "past the limits.*GB"),

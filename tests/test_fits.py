@@ -24,7 +24,7 @@ def peer(family, X, y, time=None, strata=None, **options):
         return sm.PHReg(time, X, y, ties="efron").fit(tol=1e-12)
     if family == "conditional_logistic":
         return sm.ConditionalLogit(y.astype(int), X, groups=strata).fit(method="newton")
-    model = {"logistic": sm.Logit, "linear": sm.OLS}[family]
+    model = {"logistic": sm.Logit, "linear": sm.OLS, "poisson": sm.Poisson}[family]
     return model(y.astype(float), sm.add_constant(X)).fit(disp=False, **options)
 
 
@@ -41,14 +41,14 @@ def test_fits_match_statsmodels(family):
         assert result.intercept[r] == approx(expected.params[:-5].sum())
 
 
-@pytest.mark.parametrize("family", ["logistic", "linear"])
+@pytest.mark.parametrize("family", ["logistic", "linear", "poisson"])
 def test_sandwich_errors(family):
     arrays = simulated(family, seed=2, replicates=1)
     expected = peer(**part(arrays, 0), cov_type="HC0")
     assert_allclose(jaxsel.fit_batch(**arrays, robust=True).se[0], expected.bse[1:], rtol=1e-6)
 
 
-@pytest.mark.parametrize("family", ["logistic", "linear"])
+@pytest.mark.parametrize("family", ["logistic", "linear", "poisson"])
 def test_weights_are_frequencies(family):
     one, counts = part(simulated(family, seed=3), 0), np.arange(120) % 3
     expected = peer(**part(one, np.repeat(np.arange(120), counts)))
@@ -65,6 +65,11 @@ def test_cox_matches_survival(ties):
         "robust": {"robust": True},
         "strata_robust": {"robust": True, "strata": frame["group"]},
         "weights": {"weights": 1 + frame.index % 4},
+        "weights_robust": {
+            "weights": 1 + frame.index % 4,
+            "robust": True,
+            "strata": frame["group"],
+        },
     }
     for name, options in settings.items():
         result, expected = jaxsel.fit_batch(x, frame["status"] == 2, **arrays, **options), R[ties]

@@ -57,5 +57,5 @@ def test_study_files_take_the_options_but_no_code():
 
 
 def test_the_declarations_load_neither_jax_nor_pandas():
-    code = "import sys, jaxsel.cli; assert not {'jax', 'pandas'} & set(sys.modules)"
+    code = "import sys, jaxsel.options; assert not {'jax', 'pandas'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -56,7 +56,7 @@ def test_a_failed_replicate_leaves_its_neighbours_untouched(family, seed, fault)
     elif fault == "constant":
         arrays["y"][1], status = 0, Status.CONSTANT_OUTCOME
     else:
-        arrays["X"][1, :, 3] = arrays["y"][1]
+        arrays["X"][1, :, 3] = arrays["y"][1] if family == "linear" else arrays["y"][1] > 0
         status = Status.PERFECT_FIT if family == "linear" else Status.SEPARATION
     after = select_batch(**arrays, method=ABE())
     assert after.status[1] == status

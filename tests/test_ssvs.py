@@ -86,15 +86,17 @@ def test_linear_matches_enumeration(common_w):
     """With the default priors, a factor, a forced term and heredity."""
     rng, n = np.random.default_rng(3), 60
     a, b, level, forced = *rng.normal(size=(2, n)), rng.integers(3, size=n), rng.normal(size=n)
-    x = np.column_stack([100 * a + 500, b, a * b, level == 1, level == 2, forced])
+    x = np.column_stack([100 * a + 500, b, (100 * a + 500) * b, level == 1, level == 2, forced])
     y = 40 + 7 * (0.4 * a + 0.3 * b + 0.45 * a * b + 0.9 * (level == 2) + rng.normal(size=n))
+    centred = x.copy()
+    centred[:, 2] = (a - a.mean()) * (b - b.mean())
     allowed = [g for g in itertools.product([0, 1], repeat=4) if g[2] <= g[0] * g[1]]
     log_weights = []
     for gamma in allowed:
         free, size = 3 + gamma[0] * gamma[1], sum(gamma)
         odds = size * np.log(0.3) + (free - size) * np.log(0.7)
         odds = special.betaln(2 + size, 3 + free - size) if common_w else odds
-        log_weights.append(linear_evidence(x, y, [*gamma, gamma[3], 1]) + odds)
+        log_weights.append(linear_evidence(centred, y, [*gamma, gamma[3], 1]) + odds)
     expected = averaged(allowed, log_weights)
     assert ((expected > 0.1) & (expected < 0.9)).sum() >= 2
     result = jaxsel.select_batch(
@@ -125,7 +127,7 @@ def test_partial_likelihoods_match_numerical_integration(family):
         value = (predictor[:, cases] - np.log(np.exp(predictor) @ at_risk.T)).sum(axis=1)
         log_weights.append(special.logsumexp(value, b=np.outer(weights, weights).ravel()))
     method = SSVS(spike_variance=0.001, slab_variance=0.25, standardize=False, mcse=0.004)
-    result = jaxsel.select_batch(**one, ties="breslow", method=method)
+    result = jaxsel.select_batch(**one, ties="breslow" if family == "cox" else None, method=method)
     assert_allclose(result.inclusion[0], averaged(models, log_weights), atol=0.015)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from experiments.benchmark import data
 from experiments.benchmark.cells import Cell
-from jaxsel.selection.ssvs.method import CHAINS
+from jaxsel.selection.ssvs.noise import CHAINS
 
 ROOT = Path(__file__).parents[2]
 _IN_PYTHON = ("jaxsel", "statsmodels", "numba", "imports")

@@ -1,6 +1,5 @@
 """Arrays in, NumPy out: fit or select in many data sets at once."""
 
-from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -10,12 +9,13 @@ from jaxsel.analysis.batch_result import BatchResult
 from jaxsel.analysis.inputs import as_batch, take_replicates
 from jaxsel.batch.executor import map_replicates, stream
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import Select, check_fits
+from jaxsel.batch.jobs import Select, Task, check_fits
 from jaxsel.errors import require
-from jaxsel.models import Data, Layout, Model
-from jaxsel.models.factory import make_model, specialise
+from jaxsel.models import Data, Layout
+from jaxsel.models.factory import make_model
+from jaxsel.models.pattern import Observed
 from jaxsel.options import BatchOptions, ModelOptions, among, takes_options
-from jaxsel.selection import Full, Method
+from jaxsel.selection import Full, Method, Selection
 
 
 @takes_options
@@ -35,7 +35,7 @@ def select_batch(
         Such as ``Backward(alpha=0.05)``.
     """
     model = make_model(**among(ModelOptions, options))
-    batch = as_batch(model, X, y, options["time"], options["strata"], options["weights"])
+    batch = as_batch(model, X, {**options, "y": y})
     columns, names = batch.x.shape[2], options["names"]
     if names is not None:
         require(
@@ -43,7 +43,10 @@ def select_batch(
         )
     layout = Layout.of(columns if names is None else names, options["terms"], options["forced"])
     hardware = Hardware.find(options["device"], options["workers"], options["chunk_size"])
-    return select_each(batch, layout, model, method, hardware, options["seed"], options["history"])
+    task = Task.of(method, layout, model, stream(options["seed"]), options["level"])
+    check_fits(method, layout, model, batch.x.shape[1])
+    job = Select(model.adapted(Observed(batch)), options["history"])
+    return BatchResult.of(select_each(job, task, batch, hardware), layout, job, task.level)
 
 
 @takes_options
@@ -52,27 +55,12 @@ def fit_batch(X: ArrayLike, y: ArrayLike, **options: Unpack[BatchOptions]) -> Ba
     return select_batch(X, y, method=Full(), **options)
 
 
-def select_each(
-    batch: Data,
-    layout: Layout,
-    model: Model,
-    method: Method,
-    hardware: Hardware,
-    seed: int = 0,
-    history: bool = False,
-) -> BatchResult:
-    """`select_batch`, for inputs that have been checked."""
-    require(
-        isinstance(method, Method), f"`method` must be such as jaxsel.Backward(), not {method!r}."
-    )
-    replicates, rows, _ = batch.x.shape
-    check_fits(method, layout, model, rows)
-    selector = method.selector(layout, model)
-    stacked = map_replicates(
-        Select(replace(model, family=specialise(model.family, batch)), history),
-        (selector, layout.arrays, stream(seed)),
+def select_each(job: Select, task: Task, batch: Data, hardware: Hardware) -> Selection:
+    """Stacked over the replicates of a batch that has been checked."""
+    return map_replicates(
+        job,
+        task,
         lambda piece: (take_replicates(batch, piece), np.array(piece, np.uint32)),
-        replicates,
+        len(batch.x),
         hardware,
     )
-    return BatchResult.of(stacked, layout, model)

@@ -7,9 +7,12 @@ import jax
 import numpy as np
 
 from jaxsel.analysis.history import draws_of, steps_table
-from jaxsel.errors import require
-from jaxsel.models import Layout, Model
+from jaxsel.analysis.intervals import Intervals, intervals
+from jaxsel.batch.jobs import Select
+from jaxsel.errors import InputError, require
+from jaxsel.models import Estimates, Inference, Layout, Model
 from jaxsel.selection import Selection
+from jaxsel.selection.ssvs.draws import Draws
 from jaxsel.status import Status
 
 if TYPE_CHECKING:
@@ -22,11 +25,13 @@ class BatchResult:
 
     A column that is not selected has coefficient 0 and a missing standard error. Both are missing
     for an aliased column, and throughout a replicate that is not `usable`. SSVS reports posterior
-    means and SDs for every column.
+    means and SDs for every column. A method with no standard errors has none.
 
     Attributes
     ----------
     coef, se, selected : (replicates, p)
+    lower, upper : (replicates, p)
+        The intervals that `select` reports, if the call was given a `level`.
     selected_terms : (replicates, terms)
     intercept, intercept_se : (replicates,)
         0 and missing if the model has no intercept.
@@ -57,29 +62,56 @@ class BatchResult:
     layout: Layout
     model: Model
     history: Any
+    estimates: Estimates  # as the method gave them, with the intercept first
+    level: float | None
+    kept: bool  # whether any history was asked for
 
     @classmethod
-    def of(cls, stacked: Selection, layout: Layout, model: Model) -> "BatchResult":
+    def of(
+        cls, stacked: Selection, layout: Layout, job: Select, level: float | None
+    ) -> "BatchResult":
         """Split the intercept from the covariates."""
-        coef, se, log_likelihood, status, separating = stacked.estimates
-        offset, usable = model.intercepts, np.asarray(model.usable(status))
+        model = job.model
+        coef, se, log_likelihood, status, separating, *_ = stacked.estimates
+        first, usable = model.intercepts, np.asarray(model.usable(status))
         missing = np.full(len(status), np.nan)
         return cls(
-            coef[:, offset:],
-            se[:, offset:],
-            np.asarray(stacked.selected[:, layout.arrays.of_column] & ~np.isnan(coef[:, offset:])),
+            coef[:, first:],
+            se[:, first:],
+            np.asarray(stacked.selected[:, layout.arrays.of_column] & ~np.isnan(coef[:, first:])),
             stacked.selected,
-            coef[:, 0] if offset else np.where(usable, 0.0, missing),
-            se[:, 0] if offset else missing,
+            coef[:, 0] if first else np.where(usable, 0.0, missing),
+            se[:, 0] if first else missing,
             log_likelihood,
             status,
             usable,
-            separating[:, offset:],
+            separating[:, first:],
             stacked.summary,
             layout,
             model,
             stacked.history,
+            stacked.estimates,
+            level,
+            job.history,
         )
+
+    @property
+    def lower(self) -> np.ndarray:
+        return self._intervals().lower[:, self.model.intercepts :]
+
+    @property
+    def upper(self) -> np.ndarray:
+        return self._intervals().upper[:, self.model.intercepts :]
+
+    @property
+    def inference(self) -> np.ndarray:
+        """(replicates,) "wald", "profile", "posterior", "given" by a selector, or "none"."""
+        return np.array([kind.name.lower() for kind in Inference])[self.estimates.inference]
+
+    def _intervals(self) -> Intervals:
+        if self.level is None:
+            raise InputError("Intervals are found only when the call is given a `level`.")
+        return intervals(self.estimates, self.level)
 
     def __getattr__(self, name: str) -> np.ndarray:
         try:
@@ -108,10 +140,10 @@ class BatchResult:
 
     def samples(self, replicate: int = 0) -> dict[str, np.ndarray]:
         """The SSVS draws of one replicate: ``beta`` and ``gamma``, each chains x draws x p."""
-        require("inclusion" in self.summary, "Only SSVS has draws.")
-        return draws_of(self._history(replicate), self.model.intercepts)
+        draws = self._history(replicate)
+        require(isinstance(draws, Draws), "Only SSVS has draws.")
+        return draws_of(draws, self.model.intercepts)
 
     def _history(self, replicate: int) -> Any:
-        kept = self.history is not None or not self.summary
-        require(kept, "Steps and draws are kept only with `history=True`.")
+        require(self.kept, "Steps and draws are kept only with `history=True`.")
         return jax.tree.map(lambda values: values[replicate], self.history)

@@ -2,18 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from jaxsel.analysis.batch_result import BatchResult
+from jaxsel.analysis.history import draws_of
+from jaxsel.data.dataset import Dataset
 from jaxsel.models import Layout
 from jaxsel.selection import SSVS
+from jaxsel.selection.ssvs.draws import Draws
 
 
 @dataclass(frozen=True)
-class Posterior:
+class PosteriorTables:
     """The posterior of one data set.
 
     Attributes
@@ -38,10 +40,9 @@ class Posterior:
     acceptance: float
 
     @classmethod
-    def of(cls, batch: BatchResult, method: SSVS) -> "Posterior":
-        """From a batch of one."""
-        layout, draws = batch.layout, batch.samples(0)
-        summary = {name: values[0] for name, values in batch.summary.items()}
+    def of(cls, kept: Draws, summary: dict[str, Any], dataset: Dataset, method: SSVS) -> Self:
+        """From the draws and the summary of one run."""
+        layout, draws = dataset.layout, draws_of(kept, dataset.model.intercepts)
         inclusion, prior = summary["inclusion"].clip(0, 1), _prior_inclusion(method, layout)
         with np.errstate(all="ignore"):
             factor = inclusion / (1 - inclusion) * (1 - prior) / prior

@@ -1,7 +1,7 @@
 """Null calibration (Swartz, Yu and Shete, 2008): what each method selects when nothing is true."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Unpack, get_args
 
 import numpy as np
@@ -10,11 +10,10 @@ import pandas as pd
 from jaxsel.analysis.jobs import SelectInNull
 from jaxsel.analysis.result import Analysis
 from jaxsel.batch.executor import map_replicates, stream
-from jaxsel.batch.jobs import check_fits, check_replicates
+from jaxsel.batch.jobs import Task, check_fits, check_replicates
 from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import require, unknown
-from jaxsel.models import Logistic
 from jaxsel.options import AnalysisOptions, takes_options
 from jaxsel.selection import ABE, SSVS, Backward, ConfidenceInterval, Forward, Method, Stepwise
 from jaxsel.simulate.null import NullScheme
@@ -70,25 +69,30 @@ def calibrate(
     check_replicates("replicates", replicates, least=2)
     dataset = load_dataset(frame, **options)
     layout, model = dataset.layout, dataset.specialised()
-    logistic = isinstance(model.family, Logistic)
-    require(scheme == "permutation" or logistic, "Coin flips are for the logistic family only.")
+    flips = model.family.binary and not model.family.needs
+    require(
+        scheme == "permutation" or flips, "Coin flips need an unmatched 0/1 outcome, with no times."
+    )
     if methods is None:
-        methods = [ConfidenceInterval(), Backward(), Forward(), Stepwise(), ABE()]
-        if not (model.firth or model.robust):
-            methods, w = [*methods, SSVS()], _PAPER_W if w is None else w
+        usual = [ConfidenceInterval(), Backward(), Forward(), Stepwise(), ABE(), SSVS()]
+        methods = [method for method in usual if not method.refusal(model)]
+        w = _PAPER_W if w is None and any("w" in m.options() for m in methods) else w
     methods = [methods] if isinstance(methods, Method) else list(methods)
     require(
         all(isinstance(m, Method) for m in methods), "`methods` must be such as [jaxsel.ABE()]."
     )
-    require(w is None or any(isinstance(m, SSVS) for m in methods), "`w` needs an SSVS method.")
+    require(
+        w is None or any("w" in m.options() for m in methods),
+        "`w` needs a method that has it: SSVS.",
+    )
     variants: list[tuple[Method, str]] = []
     for method in methods:
         check_fits(method, layout, model, dataset.n_used)
-        if isinstance(method, SSVS) and w is not None:
-            rest = replace(method, w=SSVS.w).label()
+        if "w" in method.options() and w is not None:
+            rest = method.with_options(w=getattr(type(method), "w", None)).label()
             tail = "" if rest == "default" else f", {rest}"
             variants += [
-                (replace(method, w=v), f"w={v:g}{tail}") for v in np.atleast_1d(w).tolist()
+                (method.with_options(w=v), f"w={v:g}{tail}") for v in np.atleast_1d(w).tolist()
             ]
         else:
             variants.append((method, method.label()))
@@ -97,11 +101,10 @@ def calibrate(
     for method, setting in variants:
         free = method.offered(layout) & ~layout.arrays.forced
         require(free.any(), "Every term is forced, so there is nothing to calibrate.")
-        selector = method.repeated().selector(layout, model)
-        shared = selector, layout.arrays, stream(seed, method.name, setting), dataset.data
+        task = Task.of(method.repeated(), layout, model, stream(seed, method.name, setting))
         run = map_replicates(
             SelectInNull(model, scheme),
-            (shared, stream(seed, "null")),
+            (task, dataset.data, stream(seed, "null")),
             lambda piece: np.array(piece, np.uint32),
             replicates,
             dataset.hardware,

@@ -21,7 +21,9 @@ _REASONS = {
 }
 
 
-def steps_table(steps: Any, layout: Layout, offset: int, screen: bool = False) -> "pd.DataFrame":
+def steps_table(
+    steps: Any, layout: Layout, intercepts: int, screen: bool = False
+) -> "pd.DataFrame":
     """A row for each action of a search or, with `screen`, for each test of a first screen."""
     import pandas as pd
 
@@ -42,7 +44,7 @@ def steps_table(steps: Any, layout: Layout, offset: int, screen: bool = False) -
                 change = np.nan
             protected, reason = None, _REASONS.get(action)
             if action == Action.KEEP_CONFOUNDER:
-                protected = layout.columns[column - offset]
+                protected = layout.columns[column - intercepts]
                 reason = f"removal would change {protected} by {change:.3g}"
             test = float(statistic), int(df), float(np.exp(log_p))
             rows.append(
@@ -53,7 +55,7 @@ def steps_table(steps: Any, layout: Layout, offset: int, screen: bool = False) -
     return table
 
 
-def draws_of(history: Any, offset: int) -> dict[str, np.ndarray]:
+def draws_of(history: Any, intercepts: int) -> dict[str, np.ndarray]:
     """SSVS draws by name, each chains x draws x (columns or terms)."""
     coef, gamma = (np.swapaxes(rows[: history.rows], 0, 1) for rows in history[:2])
-    return {"beta": coef[..., offset:], "gamma": gamma}
+    return {"beta": coef[..., intercepts:], "gamma": gamma}

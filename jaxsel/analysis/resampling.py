@@ -8,10 +8,10 @@ import numpy as np
 
 from jaxsel.analysis.jobs import Resample, SelectInResample
 from jaxsel.batch.executor import map_replicates, stream
-from jaxsel.batch.jobs import check_fits
+from jaxsel.batch.jobs import Task, check_fits
 from jaxsel.data.dataset import Dataset
 from jaxsel.errors import require
-from jaxsel.models import ConditionalLogistic
+from jaxsel.models.pattern import Observed
 from jaxsel.selection import Method
 
 Scheme = Literal["bootstrap", "m_of_n", "subsample", "wallisch"]
@@ -53,33 +53,34 @@ class Resamples:
         return cls(name, len(table), table.shape[1], table.__getitem__)
 
 
-def _matched(dataset: Dataset) -> bool:
-    return isinstance(dataset.model.family, ConditionalLogistic)
+def _units(dataset: Dataset) -> np.ndarray | None:
+    """Each row's unit of resampling, where that is not the row itself."""
+    role = dataset.model.family.unit
+    return None if role is None else getattr(dataset.data, role)
 
 
 def _unit_count(dataset: Dataset) -> int:
-    return int(dataset.data.strata.max()) + 1 if _matched(dataset) else dataset.n_used
+    return dataset.n_used if (units := _units(dataset)) is None else int(units.max()) + 1
 
 
 def select_in_resamples(
     dataset: Dataset, method: Method, resamples: Resamples, seed: int
 ) -> Resample:
     """Stacked over the resamples."""
-    layout, matched, total = dataset.layout, _matched(dataset), _unit_count(dataset)
+    layout, units, total = dataset.layout, _units(dataset), _unit_count(dataset)
     check_fits(method, layout, dataset.model, dataset.n_used * resamples.size // total)
 
     def inputs(piece: range) -> tuple[np.ndarray, np.ndarray]:
         drawn = [resamples.units(number) for number in piece]
-        if matched:  # a set drawn twice is two sets, which is what a weight of two means
-            drawn = [np.bincount(sets, minlength=total)[dataset.data.strata] for sets in drawn]
+        if units is not None:  # a set drawn twice is two sets, which is what a weight of two means
+            drawn = [np.bincount(sets, minlength=total)[units] for sets in drawn]
         return np.array(piece, np.uint32), np.array(drawn, np.int32)
 
-    selector = method.repeated().selector(layout, dataset.model)
-    # Resampling ties event times that were distinct, so the Cox family is not specialised.
-    model = dataset.specialised() if matched else dataset.model
+    model = dataset.model.adapted(Observed(dataset.batch(), resamples=True))
+    task = Task.of(method.repeated(), layout, model, stream(seed, resamples.name, method.name))
     return map_replicates(
-        SelectInResample(model, matched),
-        (selector, layout.arrays, stream(seed, resamples.name, method.name), dataset.data),
+        SelectInResample(model),
+        (task, dataset.data),
         inputs,
         resamples.count,
         dataset.hardware,

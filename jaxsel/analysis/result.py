@@ -47,3 +47,8 @@ class Analysis(Presentable):
     def settings(self) -> dict[str, Any]:
         """Everything needed to repeat the analysis."""
         return self.dataset.settings | self.options
+
+    def facts(self) -> dict[str, Any]:
+        """What belongs in the JSON beside the fields."""
+        names = ("n_rows", "n_used", "n_events", "event", "dropped")
+        return {name: getattr(self, name) for name in names}

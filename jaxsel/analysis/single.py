@@ -3,25 +3,26 @@
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
+import jax
 import numpy as np
 import pandas as pd
 
+from jaxsel.analysis.accounts import account
 from jaxsel.analysis.arrays import select_each
-from jaxsel.analysis.batch_result import BatchResult
-from jaxsel.analysis.bayes import Posterior
+from jaxsel.analysis.bayes import PosteriorTables
+from jaxsel.analysis.diagnosis import alias_notices, status_notices
 from jaxsel.analysis.history import steps_table
-from jaxsel.analysis.jobs import Description
 from jaxsel.analysis.result import Analysis
-from jaxsel.analysis.tables import coefficient_table, describe, posterior_table, term_table
-from jaxsel.batch.executor import in_order
-from jaxsel.batch.jobs import check_fits
+from jaxsel.analysis.tables import coefficient_table, term_table
+from jaxsel.batch.executor import in_order, stream
+from jaxsel.batch.jobs import Select, Task, check_fits
 from jaxsel.data.dataset import Dataset, Source, load_dataset
-from jaxsel.data.notices import Notice, listing
-from jaxsel.errors import DataError, require
+from jaxsel.data.notices import Notice
+from jaxsel.errors import require
+from jaxsel.models import Inference
 from jaxsel.options import AnalysisOptions, takes_options
-from jaxsel.selection import SSVS, Backward, Full, Method
-from jaxsel.selection.driver import Stop
-from jaxsel.status import Status
+from jaxsel.selection import Backward, Full, Method, Selection
+from jaxsel.status import WITH_ESTIMATES, Status
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,12 +34,20 @@ class Result(Analysis):
     selected
         The names of the selected terms, in the order given.
     table
-        By column of the model: ``coef``, ``se``, ``p``, ``lower`` and ``upper``; ``odds_ratio``
-        or ``hazard_ratio`` with ``ratio_lower`` and ``ratio_upper``; and after selection the full
-        model's values too, as ``full_coef`` and so on. SSVS gives every column's posterior mean,
-        SD and credible interval, averaged over models.
+        By column of the model: ``coef``, ``se``, ``p``, ``lower`` and ``upper``; ``odds_ratio``,
+        ``hazard_ratio`` or ``rate_ratio`` with ``ratio_lower`` and ``ratio_upper``; and after
+        selection the full model's values too, as ``full_coef`` and so on. SSVS gives every
+        column's posterior mean, SD and credible interval, averaged over models.
     full
         The same for the full model, if it can be fitted.
+    effects, full_effects
+        The same again, but a term inside an interaction has its effect at a stated value of its
+        partners, not at zero. These are what is printed and plotted.
+    inference
+        Where the intervals come from: ``"wald"``, ``"profile"``, ``"posterior"``, ``"given"`` by
+        a user's selector, or ``"none"``.
+    details
+        What is particular to the method, such as whether a user's selector was ``refitted``.
     term_tests
         The test of each whole term in the model.
     steps, screening, stop
@@ -53,12 +62,20 @@ class Result(Analysis):
     selected: list[str]
     table: pd.DataFrame
     full: pd.DataFrame | None
+    effects: pd.DataFrame
+    full_effects: pd.DataFrame | None
+    inference: str
+    details: dict[str, Any]
     term_tests: pd.DataFrame | None
     log_likelihood: float
     steps: pd.DataFrame
     screening: pd.DataFrame | None = None
-    stop: str | None = None
-    posterior: Posterior | None = None
+    posterior: PosteriorTables | None = None
+
+    @property
+    def stop(self) -> str | None:
+        """Why a search ended."""
+        return self.details.get("stop")
 
     @property
     def inclusion(self) -> pd.Series | None:
@@ -69,6 +86,10 @@ class Result(Analysis):
     def draws(self) -> dict[str, np.ndarray] | None:
         """SSVS draws of ``beta`` and ``gamma``, each chains x draws x p, in the data's units."""
         return None if self.posterior is None else self.posterior.draws
+
+    def facts(self) -> dict[str, Any]:
+        inclusion = {} if self.inclusion is None else {"inclusion": self.inclusion.to_dict()}
+        return super().facts() | {"stop": self.stop} | inclusion
 
     def to_arviz(self) -> Any:
         """The SSVS draws as ArviZ holds them."""
@@ -112,80 +133,70 @@ def select(
 
 def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int = 0) -> Result:
     """`select`, for data that have been loaded."""
-    require(0 < level < 1, f"`level` must lie strictly between 0 and 1, not {level}.")
-    require(
-        isinstance(method, Method), f"`method` must be such as jaxsel.Backward(), not {method!r}."
-    )
     layout, model = dataset.layout, dataset.model
+    tasks = [Task.of(method, layout, model, stream(seed), level)]
     check_fits(method, layout, model, dataset.n_used)
-    if isinstance(method, Full):
-        return _fixed(dataset, method, level)
+    if method.selects and len(dataset.columns) < dataset.n_used:
+        tasks.append(Task.of(Full(), layout, model, stream(seed), level))
+    runs = in_order(
+        lambda task: _run(dataset, task, hasty=not method.random or task is not tasks[0]),
+        tasks,
+        dataset.hardware.workers,
+    )
+    (found, restated), *others = runs
+    estimates, status = found.estimates, Status(found.estimates.status)
+    told = {"steps": steps_table(None, layout, model.intercepts)}
+    told |= account(found.history, found.summary, dataset, method)
+    notices = status_notices(
+        dataset, status, estimates.separating[model.intercepts :], told["steps"]
+    )
 
-    def search() -> BatchResult:
-        hardware = dataset.hardware_for_one()
-        hardware = replace(hardware, hasty=hardware.hasty and not method.random)
-        return select_each(dataset.batch(), layout, model, method, hardware, seed, True)
-
-    def fit_full() -> Description | None:
-        possible = len(dataset.columns) < dataset.n_used
-        return describe(dataset, Full().offered(layout), level) if possible else None
-
-    found, full = in_order(lambda task: task(), [search, fit_full], dataset.hardware.workers)
-    assert isinstance(found, BatchResult)
-    assert not isinstance(full, BatchResult)
-    status = Status(found.status[0])
-    steps = found.steps(0)
-    notices = _status_notices(dataset, status, found.separating[0], steps)
-    selected = found.selected_terms[0]
-    coef = np.append(found.intercept[: model.intercepts], found.coef[0])
-    result: dict[str, Any] = {"term_tests": None, "log_likelihood": np.nan}
-    if isinstance(method, SSVS):
-        sd = np.append(found.intercept_se[: model.intercepts], found.se[0])
-        draws = found.history.coef[0, : found.history.rows[0]]
-        table = posterior_table(dataset, coef, sd, draws, level)
-        table = table[_shown(dataset, method.offered(layout))]
-        result["posterior"] = Posterior.of(found, method)
-    else:
-        final = describe(dataset, found.summary.get("fitted", found.selected_terms)[0], level)
-        table = coefficient_table(dataset, final, level)
-        if np.isnan(coef).any():
-            table.loc[np.isnan(coef)] = np.nan
-        table = table[_shown(dataset, selected) | np.isnan(coef)]
-        result = {
-            "term_tests": term_table(dataset, final),
-            "log_likelihood": float(final.estimates.log_likelihood),
-            "screening": screening if len(screening := found.screening(0)) else None,
-            "stop": Stop(found.stop[0]).name.lower() if "stop" in found.summary else None,
-        }
-        notices.append(Notice("post_selection", _TOO_NARROW))
-
-    full_table = None
-    if full is not None and full.estimates.status < Status.SEPARATION:
-        full_table = coefficient_table(dataset, full, level)
-        table = table.join(full_table.add_prefix("full_"))
-        if not isinstance(method, SSVS):
-            coef = np.where(np.isnan(full.estimates.coef) & (coef == 0), np.nan, coef)
+    in_model = found.selected[layout.arrays.of_column]
+    shown = np.pad(in_model, (model.intercepts, 0), constant_values=True)
+    table, effects = (
+        coefficient_table(dataset, e, level)[shown | (e.coef != 0)]
+        for e in (estimates, restated.estimates)
+    )
+    coef, full, full_effects = estimates.coef, None, None
+    if not method.selects:
+        full, full_effects = (table, effects) if method.offered(layout).all() else (None, None)
+    elif others and others[0][0].estimates.status in WITH_ESTIMATES:
+        full, full_effects = (coefficient_table(dataset, run.estimates, level) for run in others[0])
+        table, effects = (
+            table.join(full.add_prefix("full_")),
+            effects.join(full_effects.add_prefix("full_")),
+        )
+        coef = np.where(full["coef"].isna() & (coef == 0), np.nan, coef)
     else:
         why = (
-            "It has too many terms." if full is None else Status(full.estimates.status).explanation
+            Status(others[0][0].estimates.status).explanation
+            if others
+            else "It has too many terms."
         )
         notices.append(Notice("no_full_model", f"The full model is not shown. {why}"))
-    notices = [*dataset.notices, *_alias_notices(dataset, coef), *notices]
-    names = [term for term, chosen in zip(layout.terms, selected, strict=True) if chosen]
+
+    inference = Inference(estimates.inference)
+    by_likelihood = inference in (Inference.WALD, Inference.PROFILE)
+    if method.selects and by_likelihood:
+        notices.append(Notice("post_selection", _TOO_NARROW))
     settings = {"method": method.name, **method.options(), "level": level}
-    settings |= {"seed": seed} if method.random else {}
     return Result(
         dataset,
-        notices,
-        settings,
+        [*dataset.notices, *alias_notices(dataset, coef), *notices],
+        settings | ({"seed": seed} if method.random else {}),
         method,
         level,
         status,
-        names,
+        [term for term, chosen in zip(layout.terms, found.selected, strict=True) if chosen],
         table,
-        full_table,
-        steps=steps,
-        **result,
+        full,
+        effects,
+        full_effects,
+        inference.name.lower(),
+        _details(dataset, method, found.summary),
+        term_table(dataset, found.summary["term_tests"]) if by_likelihood else None,
+        float(estimates.log_likelihood),
+        **told,
     )
 
 
@@ -195,73 +206,30 @@ _TOO_NARROW = (
 )
 
 
-def _fixed(dataset: Dataset, method: Full, level: float) -> Result:
-    offered = method.offered(dataset.layout)
-    fitted = describe(dataset, offered, level)
-    status = Status(fitted.estimates.status)
-    steps = steps_table(None, dataset.layout, dataset.model.intercepts)
-    separating = fitted.estimates.separating[dataset.model.intercepts :]
-    notices = _status_notices(dataset, status, separating, steps)
-    table = coefficient_table(dataset, fitted, level)[_shown(dataset, offered)]
-    tests = term_table(dataset, fitted)
-    return Result(
-        dataset,
-        [*dataset.notices, *_alias_notices(dataset, fitted.estimates.coef), *notices],
-        {"method": method.name, **method.options(), "level": level},
-        method,
-        level,
-        status,
-        list(tests.index),
-        table,
-        table if offered.all() else None,
-        tests,
-        float(fitted.estimates.log_likelihood),
-        steps,
-    )
+def _run(dataset: Dataset, task: Task, hasty: bool) -> tuple[Selection, Selection]:
+    """The selection with its coefficients, and the same with its effects in their place."""
+    job, hardware = Select(dataset.specialised(), True, True), dataset.hardware_for_one()
+    hardware = replace(hardware, hasty=hardware.hasty and hasty)
+
+    def seen_through(view: np.ndarray | None) -> Selection:
+        stacked = select_each(job, task._replace(view=view), dataset.batch(), hardware)
+        return jax.tree.map(lambda values: values[0], stacked)
+
+    if (view := effects_view(dataset)) is None:
+        return (found := seen_through(None)), found
+    return seen_through(np.eye(len(view))), seen_through(view)
 
 
-def _shown(dataset: Dataset, included: np.ndarray) -> np.ndarray:
-    by_column = included[dataset.layout.arrays.of_column]
-    return np.pad(by_column, (dataset.model.intercepts, 0), constant_values=True)
+def effects_view(dataset: Dataset) -> np.ndarray | None:
+    """(k, k) turns coefficients into effects at the stated values, if there are interactions."""
+    return None
 
 
-def _alias_notices(dataset: Dataset, coef: np.ndarray) -> list[Notice]:
-    absent = {name for n in dataset.notices if n.kind == "level_absent" for name in n.columns}
-    lost = tuple(
-        c
-        for c, value in zip(dataset.columns, coef, strict=True)
-        if np.isnan(value) and c not in absent
-    )
-    message = f"{listing(lost)}: constant, or a combination of other columns, and so not estimated."
-    return [Notice("aliased", message, lost)] if lost else []
-
-
-def _status_notices(
-    dataset: Dataset, status: Status, separating: np.ndarray, steps: pd.DataFrame
-) -> list[Notice]:
-    """Raise for a status that leaves no result, and describe one that qualifies it."""
-    if status <= Status.ALIASED:
-        return []
-    message = status.explanation
-    columns: tuple[str, ...] = ()
-    if status == Status.SEPARATION:
-        columns = tuple(np.array(dataset.layout.columns, object)[separating])
-        moves = steps[steps["action"].isin(["enter", "remove"])]
-        path = ", ".join(f"{a} {t!r}" for a, t in zip(moves["action"], moves["term"], strict=True))
-        message = f"The outcome is separated by {listing(columns)}, so no finite estimate exists."
-        if dataset.model.keep_separated:
-            message += " Their estimates and tests mean nothing, and may have steered selection."
-        elif path:
-            message += f" The search got there by: {path}."
-        message += (
-            " Use Firth's penalised fit (--firth, or firth=True), or drop or merge the columns."
-        )
-    elif status == Status.POOR_MIXING:
-        message += " Check the diagnostics, and raise `draws` or `max_draws`."
-    elif status == Status.CONSTANT_OUTCOME:
-        columns = (dataset.settings["outcome"],)
-    if not dataset.model.usable(status):
-        error = DataError(message, status.cause, columns)
-        error.steps = steps
-        raise error
-    return [Notice(status.cause, message, columns)]
+def _details(dataset: Dataset, method: Method, summary: dict[str, Any]) -> dict[str, Any]:
+    details: dict[str, Any] = {}
+    for name, detail in method.details.items():
+        values = summary[name].tolist()
+        if detail.over == "terms":
+            values = dict(zip(dataset.layout.terms, values, strict=True))
+        details[name] = values if detail.codes is None else detail.codes(values).name.lower()
+    return details

@@ -1,19 +1,19 @@
 """How stable a selection is (Heinze, Wallisch and Dunkler, 2018; Wallisch and others, 2021)."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack, get_args
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from jaxsel.analysis.bayes import model_frequencies
 from jaxsel.analysis.jobs import Resample
 from jaxsel.analysis.resampling import Resamples, Scheme, select_in_resamples
 from jaxsel.analysis.result import Analysis
-from jaxsel.analysis.single import Result, select_in
+from jaxsel.analysis.single import Result, effects_view, select_in
 from jaxsel.analysis.tables import apparent_performance
 from jaxsel.batch.jobs import check_replicates
 from jaxsel.data.dataset import Source, load_dataset
@@ -38,7 +38,8 @@ class Stability(Analysis):
         By column: the selected and full models' ``coef`` and ``se``; the resamples' ``mean``,
         ``median``, ``sd`` (the bootstrap standard error), ``lower`` and ``upper``, all with zeros
         where the term was not selected; ``rmsd_ratio``; ``relative_conditional_bias``; and the
-        number of ``resamples`` behind them.
+        number of ``resamples`` behind them. As in `Result.effects`, a term inside an
+        interaction has its effect at the stated value of its partners.
     models, pairs, sizes
         Frequencies of whole models, of pairs of terms and of model sizes.
     performance
@@ -67,6 +68,9 @@ class Stability(Analysis):
     def inclusion(self) -> pd.Series:
         """Inclusion frequencies, by term."""
         return self.terms["inclusion"]
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"inclusion": self.inclusion.to_dict()}
 
     def at(self, **setting: float) -> "Stability":
         """The analysis at one point of the grid, such as ``at(alpha=0.2, tau=0.05)``."""
@@ -102,7 +106,7 @@ def stability(
     method: Method | None = None,
     resamples: int = 1000,
     scheme: Scheme = "bootstrap",
-    fraction: float = 0.5,
+    fraction: float | None = None,
     alpha: Sequence[float] | None = None,
     tau: Sequence[float] | None = None,
     rows: Any = None,
@@ -116,8 +120,8 @@ def stability(
     Parameters
     ----------
     scheme
-        ``"bootstrap"``; ``"m_of_n"`` or ``"subsample"``, which draw `fraction` of the rows with
-        or without replacement; or ``"wallisch"``, which takes frequencies from subsamples and
+        ``"bootstrap"``; ``"m_of_n"`` or ``"subsample"``, which draw `fraction` (0.5) of the rows
+        with or without replacement; or ``"wallisch"``, which takes frequencies from subsamples and
         coefficients from the bootstrap. Matched sets are drawn whole.
     alpha, tau
         Values of the method's settings to try as well, in every combination, on the same resamples.
@@ -128,7 +132,11 @@ def stability(
         Pairs of terms are flagged when a chi-squared test of independence falls below this.
     """
     require(scheme in get_args(Scheme), unknown("scheme", scheme, get_args(Scheme)))
-    require(0 < fraction < 1, f"`fraction` must lie strictly between 0 and 1, not {fraction}.")
+    sized = scheme != "bootstrap" and rows is None
+    require(sized or fraction is None, "These resamples have their size: leave `fraction` unset.")
+    fraction = 0.5 if fraction is None else fraction
+    for name, share in {"fraction": fraction, "pair_test_level": pair_test_level}.items():
+        require(0 < share < 1, f"`{name}` must lie strictly between 0 and 1, not {share}.")
     check_replicates("resamples", resamples, least=2)
     method = method or Backward()
     axes = {
@@ -137,9 +145,10 @@ def stability(
         if values is not None
     }
     for name in axes:
-        require(hasattr(method, name), f"The method {method.name!r} has no `{name}` to vary.")
+        reason = method.unused().get(name, f"The method {method.name!r} has no `{name}`")
+        require(name in method.options(), f"{reason}, so `{name}` cannot be varied.")
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    variants = [replace(method, **point) for point in points if point]
+    variants = [method.with_options(**point) for point in points if point]
 
     dataset = load_dataset(frame, **options)
     names = ["subsample", "bootstrap"] if scheme == "wallisch" else [scheme]
@@ -150,7 +159,7 @@ def stability(
         require(len(tables) == len(names), "The Wallisch scheme takes a pair of tables as `rows`.")
         drawn = [Resamples.given(dataset, *pair) for pair in zip(names, tables, strict=True)]
     settings: dict[str, Any] = {"scheme": scheme, "resamples": drawn[0].count, "seed": seed}
-    settings |= {} if scheme == "bootstrap" or rows is not None else {"fraction": fraction}
+    settings |= {"fraction": fraction} if sized else {}
 
     def analyse(method: Method) -> Stability:
         result = select_in(dataset, method, level, seed)
@@ -225,6 +234,10 @@ def _coefficients(result: Result, run: Resample) -> pd.DataFrame:
     absent = np.pad(run.absent, ((0, 0), (dataset.model.intercepts, 0)))
     relabelled = (np.isnan(coef) & ~absent & ~np.isin(dataset.columns, always)).any(axis=1)
     coef = np.where(relabelled[:, None] | absent, np.nan, coef)
+    if (view := effects_view(dataset)) is not None:
+        lost = np.isnan(coef)
+        spoilt = (lost & ~np.isin(dataset.columns, always)) @ (view != 0).T
+        coef = np.where(lost | spoilt, np.nan, np.nan_to_num(coef) @ view.T)
     return pd.DataFrame(coef, columns=dataset.columns).rename_axis("resample")
 
 
@@ -233,11 +246,12 @@ def _coefficient_table(result: Result, coef: pd.DataFrame, selected: np.ndarray)
     by_column = selected[:, dataset.layout.arrays.of_column]
     by_column = np.pad(by_column, ((0, 0), (dataset.model.intercepts, 0)), constant_values=True)
     chosen = pd.DataFrame(by_column, coef.index, coef.columns)
-    full = (result.table[:0] if result.full is None else result.full).reindex(coef.columns)
+    full = result.effects[:0] if result.full_effects is None else result.full_effects
+    full = full.reindex(coef.columns)
     table = pd.DataFrame(
         {
-            "coef": result.table["coef"].reindex(coef.columns, fill_value=0.0),
-            "se": result.table["se"].reindex(coef.columns),
+            "coef": result.effects["coef"].reindex(coef.columns, fill_value=0.0),
+            "se": result.effects["se"].reindex(coef.columns),
             "full_coef": full["coef"],
             "full_se": full["se"],
             "mean": coef.mean(),
@@ -260,8 +274,7 @@ def _pairs(selected: np.ndarray, names: list[str], level: float) -> pd.DataFrame
     both = (selected.T.astype(float) @ selected)[j, k] / count
     expected, spread = share[j] * share[k], (share * (1 - share))[j] * (share * (1 - share))[k]
     excess = np.maximum(np.abs(both - expected) - 0.5 / count, 0)
-    statistic = count * excess**2 / np.where(spread > 0, spread, np.nan)
-    p = np.array([math.erfc(math.sqrt(value / 2)) for value in statistic])
+    p = chdtrc(1, count * excess**2 / np.where(spread > 0, spread, np.nan))
     flag = np.where(p < level, np.where(both > expected, "+", "-"), "")
     labels = np.array(names, object)
     columns = {"frequency": both, "expected": expected, "p": p, "flag": flag}

@@ -1,14 +1,19 @@
 """The job that applies a selector to one replicate, and what it needs."""
 
-from dataclasses import dataclass
-from numbers import Integral
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import NamedTuple
 
+import numpy as np
 from jax import Array
 
 from jaxsel.backend import joined
 from jaxsel.batch.executor import replicate_key
-from jaxsel.errors import DataError, require
+from jaxsel.errors import DataError, InputError, require
 from jaxsel.models import Data, Layout, Model, Terms, prepare
+from jaxsel.models.neighbours import included_in
+from jaxsel.models.significance import removal_tests, resolve_test
+from jaxsel.pytrees import Values
 from jaxsel.selection import Method, Selection, Selector
 
 MAX_COLUMNS = 1_000
@@ -16,20 +21,67 @@ MAX_CELLS = 250_000_000  # rows times columns in one data set
 MAX_REPLICATES = 10_000_000
 
 
+class Task(NamedTuple):
+    """A method resolved for one design: what all replicates of `Select` share."""
+
+    selector: Selector
+    terms: Terms
+    root: Values  # of the method's random stream
+    level: Values = None  # of the intervals, if they are wanted
+    view: Values = None  # (k, k) report this times the coefficients
+
+    @classmethod
+    def of(
+        cls, method: Method, layout: Layout, model: Model, root: Values, level: float | None = None
+    ) -> "Task":
+        """Check that `method` suits `model`, and resolve it."""
+        require(
+            isinstance(method, Method),
+            f"`method` must be such as jaxsel.Backward(), not {method!r}.",
+        )
+        if refusal := method.refusal(model):
+            raise InputError(refusal)
+        require(
+            level is None or (isinstance(level, Real) and 0 < level < 1),
+            f"`level` must lie strictly between 0 and 1, not {level}.",
+        )
+        terms = layout.arrays
+        if (centred := method.centred(layout, model)).any():
+            terms = layout.centred(centred)
+        wanted = None if level is None else np.float64(level)
+        return cls(method.selector(layout, model), terms, root, wanted)
+
+
 @dataclass(frozen=True)
 class Select:
-    """Shared inputs: the selector, the terms and a random stream. Each replicate: data, number."""
+    """Apply a `Task` to each replicate, which is its data and its number.
+
+    With `tested`, the summary gets the test of each term of a maximum likelihood fit.
+    """
 
     model: Model
     history: bool = False
+    tested: bool = False
 
-    def __call__(self, shared: tuple[Selector, Terms, Array], one: tuple[Data, Array]) -> Selection:
-        (selector, terms, root), (data, number) = shared, one
-        key, problem = replicate_key(root, number), prepare(data, self.model)
+    def __call__(self, task: Task, one: tuple[Data, Array]) -> Selection:
+        (data, number), terms = one, task.terms
+        key = replicate_key(task.root, number)
+        problem = replace(prepare(data, self.model, terms.centring), level=task.level)
+        if task.view is not None:
+            problem = problem.restated(task.view)
 
         def search() -> Selection:
-            result = selector(key, problem, terms)
-            return result if self.history else result._replace(history=None)
+            result = task.selector(key, problem, terms)
+            if self.tested and (fit := result.fit) is not None:
+                inside = included_in(problem, terms, fit.columns)
+                tests = removal_tests(problem, terms, fit, inside, resolve_test(self.model, None))
+                found = {
+                    "statistic": tests.statistic,
+                    "df": tests.df * inside,
+                    "log_p": tests.log_p,
+                }
+                result = result._replace(summary=result.summary | {"term_tests": found})
+            return result._replace(history=result.history if self.history else None, fit=None)
 
         return joined(search)  # by itself too, since preparing may have needed a sort
 

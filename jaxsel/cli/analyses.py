@@ -63,8 +63,8 @@ def stability(
         str, typer.Option(help="bootstrap, m_of_n, subsample or wallisch.")
     ] = "bootstrap",
     fraction: Annotated[
-        float, typer.Option(help="The size of resamples that are not bootstraps.")
-    ] = 0.5,
+        float | None, typer.Option(help="The size of resamples that are not bootstraps: 0.5.")
+    ] = None,
     pair_test_level: Annotated[float, typer.Option(help="For flagging pairs of terms.")] = 0.01,
     level: Level = 0.95,
     seed: Seed = 0,

@@ -1,90 +1,99 @@
-"""The options that name and set methods."""
+"""The options that name and set methods. They are made from the methods' own fields."""
 
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Annotated, Any
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import MISSING, Field, fields, make_dataclass
+from typing import Annotated, Any
 
-from jaxsel.cli.options import number, numbers, panel, split
+from jaxsel.cli.options import number, panel, split
 from jaxsel.errors import InputError, require, unknown
-
-if TYPE_CHECKING:
-    from jaxsel.selection import Method
+from jaxsel.selection import METHODS, Method
+from jaxsel.selection.options import kinds
 
 _method = panel("Method")
+_NOT_HERE = ("level",)  # the command's own option sets it
+#: Those that can be named without giving anything else.
+_KNOWN = {
+    name: kind
+    for name, kind in METHODS.items()
+    if all(field.default is not MISSING for field in fields(kind))
+}
 
 
-@dataclass
-class MethodOptions:
-    """A method and its settings. Those that are lists may be grids where the command has them."""
+def _declared() -> list[tuple[str, Any, None]]:
+    """An option for each field that some method has, with the methods that it is for."""
+    owners: dict[str, dict[str, Field]] = defaultdict(dict)
+    for name, kind in _KNOWN.items():
+        for field in fields(kind):
+            if field.name not in _NOT_HERE:
+                owners[field.name][name] = field
+    options = [("method", Annotated[list[str] | None, _method(", ".join(_KNOWN) + ".")], None)]
+    for name, by_method in owners.items():
+        by_text: dict[str, list[str]] = defaultdict(list)
+        for method, field in by_method.items():
+            by_term = " Or TERM=VALUE." * (Mapping in kinds(field))
+            by_text[field.metadata.get("help", "") + by_term].append(method)
+        text = " ".join(
+            words if len(methods) == len(_KNOWN) else f"{', '.join(methods)}: {words}"
+            for words, methods in by_text.items()
+        )
+        flag = all(kinds(field) == (bool,) for field in by_method.values())
+        options.append(
+            (name, Annotated[bool | None if flag else list[str] | None, _method(text)], None)
+        )
+    return options
 
-    method: Annotated[
-        list[str] | None,
-        _method("backward, forward, stepwise, abe, purposeful, univariable, ci, ssvs or full."),
-    ] = None
-    alpha: Annotated[list[str] | None, _method("The significance level.")] = None
-    alpha_enter: Annotated[float | None, _method("Stepwise: the level to enter.")] = None
-    alpha_stay: Annotated[float | None, _method("Stepwise, purposeful: the level to stay.")] = None
-    criterion: Annotated[str | None, _method("p_value (default), aic or bic.")] = None
-    test: Annotated[str | None, _method("wald, score, likelihood_ratio or f.")] = None
-    hierarchy: Annotated[bool | None, _method("Interactions need their parts (the default).")] = (
-        None
-    )
-    screen: Annotated[float | None, _method("The level of a final interval screen.")] = None
-    tau: Annotated[list[str] | None, _method("ABE: the change-in-estimate threshold.")] = None
-    change: Annotated[str | None, _method("ABE: approximate (default) or exact.")] = None
-    active_only: Annotated[list[str] | None, _method("ABE: terms that are not protected.")] = None
-    alpha_screen: Annotated[float | None, _method("Purposeful: the screening level.")] = None
-    max_change: Annotated[
-        float | None, _method("Purposeful: the change that marks a confounder.")
-    ] = None
-    alpha_readmit: Annotated[float | None, _method("Purposeful: the level to readmit.")] = None
-    w: Annotated[list[str] | None, _method("SSVS: the prior inclusion probability, or TERM=W.")] = (
-        None
-    )
-    slab_mean: Annotated[list[str] | None, _method("SSVS: a number, or TERM=MEAN.")] = None
-    spike_variance: Annotated[float | None, _method("SSVS. Default: 0.01 / n.")] = None
-    slab_variance: Annotated[float | None, _method("SSVS. Default: 1.")] = None
-    standardize: Annotated[bool | None, _method("SSVS: priors per SD (the default).")] = None
-    w_beta: Annotated[list[str] | None, _method("SSVS: A,B of a Beta prior on w.")] = None
-    heredity: Annotated[
-        bool | None, _method("SSVS: interactions need their parts.", "--heredity")
-    ] = None
-    draws: Annotated[int | None, _method("SSVS: a fixed number of draws.")] = None
-    max_draws: Annotated[int | None, _method("SSVS: the limit on draws.")] = None
+
+class _Builder:
+    """Turns the options into methods."""
 
     def build(
-        self, columns: set[str], level: float | None = None, grids: tuple[str, ...] = ()
-    ) -> tuple[list["Method"], dict[str, list[float]]]:
+        self, columns: Collection[str], level: float | None = None, grids: tuple[str, ...] = ()
+    ) -> tuple[list[Method], dict[str, list[float]]]:
         """The methods named, and the axes among `grids` that were given several values."""
-        from jaxsel.selection import METHODS
-
         given = {name: value for name, value in vars(self).items() if value not in (None, [])}
         names = split(given.pop("method", None))
-        axes: dict[str, list[float]] = {}
-        for name in ("alpha", "tau", "w", "slab_mean"):
-            items = split(given.get(name), columns)
-            if any("=" in item for item in items):
-                by_term = (item.rpartition("=") for item in items)
-                given[name] = {term: number(name, value) for term, _, value in by_term}
-            elif values := numbers(name, items):
-                require(len(values) == 1 or name in grids, f"This command takes only one --{name}.")
-                given[name] = values[0]
-                axes |= {name: values} if len(values) > 1 else {}
-        if "w_beta" in given:
-            given["w_beta"] = tuple(numbers("w_beta", given["w_beta"]))
-        if "active_only" in given:
-            given["active_only"] = split(given["active_only"], columns)
-
-        known = {name: kind for name, kind in METHODS.items() if name != "fixed"}
         names = names or (["ssvs" if "w" in given else "backward"] if given else [])
-        methods, unused = [], set(given)
+        methods, unused, axes = [], set(given), {}
         for name in names:
-            require(name in known, unknown("method", name, known))
-            takes = {field.name for field in fields(known[name])}
-            settings: dict[str, Any] = given | ({"level": level} if level else {})
-            methods.append(known[name](**{k: v for k, v in settings.items() if k in takes}))
-            unused -= takes
-        for name in unused:
-            raise InputError(
-                f"--{name.replace('_', '-')} is not a setting of --method {','.join(names)}."
-            )
+            require(name in _KNOWN, unknown("method", name, _KNOWN))
+            settings: dict[str, Any] = {}
+            for field in fields(_KNOWN[name]):
+                if field.name in _NOT_HERE and level:
+                    settings[field.name] = level
+                elif field.name in given:
+                    settings[field.name], *more = _values(field, given[field.name], columns)
+                    if more:
+                        require(
+                            field.name in grids, f"This command takes only one {_flag(field.name)}."
+                        )
+                        axes[field.name] = [settings[field.name], *more]
+            methods.append(_KNOWN[name](**settings))
+            unused -= set(settings)
+        for name in sorted(unused):
+            raise InputError(f"{_flag(name)} is not a setting of --method {','.join(names)}.")
         return methods, axes
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _values(field: Field, given: Any, columns: Collection[str]) -> list[Any]:
+    """The value that the words `given` spell for a field, or several for a grid."""
+    if isinstance(given, bool):
+        return [given]
+    allowed, items = kinds(field), split(given, columns)
+    require(items, f"{_flag(field.name)} needs a value.")
+    if Mapping in allowed and (float not in allowed or any("=" in item for item in items)):
+        pairs = [item.rpartition("=") for item in items]
+        require(all(term for term, *_ in pairs), f"{_flag(field.name)} takes TERM=VALUE here.")
+        return [{term: number(field.name, value) for term, _, value in pairs}]
+    if tuple in allowed:
+        return [tuple(number(field.name, item) for item in items)]
+    if numeric := [kind for kind in (float, int) if kind in allowed]:
+        return [number(field.name, item, numeric[0]) for item in items]
+    return [items] if Sequence in allowed else items
+
+
+MethodOptions: Any = make_dataclass("MethodOptions", _declared(), bases=(_Builder,))

@@ -63,11 +63,11 @@ def new(
 
 def report(folder: Annotated[Path, typer.Argument(help="The folder that a run wrote.")]) -> None:
     """Write report.html, report.md and report.tex into a study's folder."""
-    from jaxsel.report import document, markup
+    from jaxsel.report import markup, presenter
 
     result, reports = jaxsel.load(folder), Reports(folder)
     reports.check()
-    tables = document.of(result, complete=True)
+    tables = presenter.document(result, complete=True)
     reports.write({"md": markup.markdown(tables), "tex": markup.latex(tables)})
     result.report(reports.path("html"))
     print(f"Wrote report.html, report.md and report.tex in {folder}.")

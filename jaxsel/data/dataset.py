@@ -17,7 +17,8 @@ from jaxsel.data.reading import Table, read_table
 from jaxsel.data.variables import read_covariate, read_levels, read_numbers
 from jaxsel.errors import DataError, require
 from jaxsel.models import ConditionalLogistic, Cox, Data, Layout, Model
-from jaxsel.models.factory import check_roles, make_model, specialise
+from jaxsel.models.factory import make_model
+from jaxsel.models.pattern import Observed
 from jaxsel.options import AnalysisOptions, ModelOptions, ReadingOptions, among, takes_options
 
 Source: TypeAlias = Table | pd.DataFrame | str | PathLike
@@ -63,7 +64,7 @@ class Dataset:
 
     def specialised(self) -> Model:
         """The model with what the data say about ties and matched sets."""
-        return replace(self.model, family=specialise(self.model.family, self.batch()))
+        return self.model.adapted(Observed(self.batch()))
 
 
 @takes_options
@@ -90,7 +91,7 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
     require(outcome is not None, "Name the outcome column.")
     outcome = table.name(outcome)
     model = make_model(**among(ModelOptions, {**options, "intercept": intercept}))
-    check_roles(model.family, time, groups or None)
+    model.family.check_roles([name for name in ("time", "strata") if options[name]])
 
     forced, parts = _names(forced), {}
     if parsed is None:
@@ -134,6 +135,7 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         keys = np.stack([needed[name][keep] for name in groups], axis=1)
         sets = np.unique(keys, axis=0, return_inverse=True)[1].ravel().astype(np.int32)
     data = Data(x, y[keep], None if time is None else needed[time][keep], sets)
+    model.family.check(data)
 
     settings = {
         **table.origin,

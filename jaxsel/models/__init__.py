@@ -1,8 +1,8 @@
 """Families, the Newton fit and test statistics: pure functions of one data set."""
 
 from jaxsel.models.data import Data
-from jaxsel.models.estimates import Estimates, fit
-from jaxsel.models.families import ConditionalLogistic, Cox, Family, Linear, Logistic
+from jaxsel.models.estimates import Estimates, Inference, fit
+from jaxsel.models.families import ConditionalLogistic, Cox, Family, Linear, Logistic, Poisson
 from jaxsel.models.newton import Fit, fit_columns
 from jaxsel.models.problem import Model, Problem, prepare
 from jaxsel.models.significance import TermTests, term_tests
@@ -15,10 +15,12 @@ __all__ = [
     "Estimates",
     "Family",
     "Fit",
+    "Inference",
     "Layout",
     "Linear",
     "Logistic",
     "Model",
+    "Poisson",
     "Problem",
     "TermTests",
     "Terms",

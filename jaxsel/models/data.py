@@ -1,12 +1,34 @@
-"""One data set, as arrays."""
+"""One data set as arrays, and the roles that its rows' values play."""
 
 import math
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.pytrees import Values
+
+
+class Role(NamedTuple):
+    """How one field of `Data`, with a value for each row, is read, checked and moved about."""
+
+    column: str  # its name in an exported replicate
+    labels: bool = False  # whole numbers that only say which rows belong together
+    non_negative: bool = False
+    whole: bool = False
+    outcome: bool = False  # part of the outcome, and so permuted with it
+    given: bool = True  # by the user, under the role's name
+
+
+#: Every field of `Data` but `x`.
+ROLES = {
+    "y": Role("y", outcome=True),
+    "time": Role("time", non_negative=True, outcome=True),
+    "strata": Role("stratum", labels=True),
+    "weights": Role("weight", non_negative=True, whole=True),
+    "origin": Role("origin", labels=True, given=False),
+}
 
 
 class Data(NamedTuple):
@@ -23,7 +45,9 @@ class Data(NamedTuple):
     strata : (n,) integers, optional
         Cox strata, or the matched sets.
     weights : (n,), optional
-        Frequency weights. A row of weight zero is padding.
+        Frequencies: a row of weight w is w equal rows, and one of weight zero is padding.
+    origin : (n,) integers, optional
+        In a resample, the row of the original data of which each row is a copy.
     """
 
     x: Values
@@ -31,10 +55,23 @@ class Data(NamedTuple):
     time: Values = None
     strata: Values = None
     weights: Values = None
+    origin: Values = None
+
+    def roles(self) -> dict[str, Values]:
+        """The `ROLES` that these data have."""
+        return {name: values for name in ROLES if (values := getattr(self, name)) is not None}
+
+    def take(self, rows: Array) -> "Data":
+        """Some of the rows."""
+        return jax.tree.map(lambda values: jnp.take(values, rows, axis=0, mode="clip"), self)
+
+    def numbers(self) -> dict[str, Values]:
+        """The fields that are not labels, `x` among them."""
+        return {"x": self.x} | {k: v for k, v in self.roles().items() if not ROLES[k].labels}
 
 
 def weighted(values: Array, weights: Array | None) -> Array:
-    """`values` times the row weights, which run along the last axis."""
+    """`values` times a number for each row, such as its frequency. Rows run along the last axis."""
     return values if weights is None else values * weights
 
 

@@ -1,5 +1,6 @@
-"""What a fit reports: coefficients and standard errors in the data's units."""
+"""What a fit or a method reports: coefficients and their uncertainty, in the data's units."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,14 +9,24 @@ from jax import Array
 from jaxsel.models.data import Data
 from jaxsel.models.newton import Fit, fit_columns
 from jaxsel.models.problem import Model, Problem, prepare
-from jaxsel.models.products import times
-from jaxsel.models.significance import Trouble
+from jaxsel.models.profile import profile
+from jaxsel.models.sandwich import sandwich
 from jaxsel.models.sweep import inverse, sweep
+from jaxsel.models.trouble import Trouble
 from jaxsel.pytrees import Values
 from jaxsel.status import Status
 
-_EXACT = 1e-26  # a residual sum of squares below this share of the outcome's is rounding error
 _INVOLVED = 0.02  # a column's part in the separating direction, relative to the largest part
+
+
+class Inference(IntEnum):
+    """Where the intervals of some estimates come from."""
+
+    NONE = 0
+    WALD = 1  # from `se` and `df`, after maximum likelihood
+    PROFILE = 2  # in `limits`, after Firth's fit
+    POSTERIOR = 3  # in `limits`
+    GIVEN = 4  # by a user's selector: in `limits`, or else from `se`
 
 
 class Estimates(NamedTuple):
@@ -30,6 +41,17 @@ class Estimates(NamedTuple):
     log_likelihood: Values
     status: Values
     separating: Values  # (k,) mask: under separation, the covariates whose estimates run away
+    inference: Values
+    df: Values  # of the t distribution for Wald intervals; infinite for the normal
+    limits: Values = None  # (3, k) lower, upper and p, where they do not follow from `se`
+
+    @classmethod
+    def without_errors(cls, problem: Problem, coef: Array, status: Values) -> "Estimates":
+        """Reported coefficients (k,) that come with no standard errors or intervals."""
+        missing, status = jnp.full(len(coef), jnp.nan), jnp.asarray(status, jnp.int32)
+        coef = jnp.where(problem.model.usable(status), coef, jnp.nan)
+        kind, normal = jnp.int32(Inference.NONE), jnp.array(jnp.inf)
+        return cls(coef, missing, missing[0], status, jnp.zeros(len(coef), bool), kind, normal)
 
 
 def fit(data: Data, model: Model, mask: Array | None = None) -> Estimates:
@@ -41,44 +63,51 @@ def fit(data: Data, model: Model, mask: Array | None = None) -> Estimates:
 
 
 def estimates(
-    problem: Problem, fit: Fit, asked: Array, trouble: Trouble | None = None
+    problem: Problem,
+    fit: Fit,
+    asked: Array,
+    trouble: Trouble | None = None,
+    hidden: Array | None = None,
 ) -> Estimates:
     """Report `fit`, for which the (k,) columns `asked` were offered.
 
-    `trouble` is the worst that happened on the way to it.
+    `trouble` is the worst that happened on the way to it. `hidden` columns are reported as outside
+    the model, with no refit: they are held at their means.
     """
     model = problem.model
-    own = Trouble(fit.status, fit.step)
-    status, step = own if trouble is None else trouble.worse(own)
-    log_likelihood, dispersion = fit.value, jnp.ones(())
-    if model.family.least_squares:
-        rss, residual_df = -2 * fit.value, problem.size - fit.columns.sum()
-        log_likelihood = -problem.size / 2 * (jnp.log(2 * jnp.pi * rss / problem.size) + 1)
-        dispersion = rss / residual_df
-        exact = (residual_df <= 0) | (rss <= _EXACT * jnp.sum(problem.data.y**2))
-        status = jnp.maximum(status, jnp.where(exact, Status.PERFECT_FIT, Status.OK))
-    aliased = asked & ~fit.columns
-    status = jnp.maximum(status, jnp.where(aliased.any(), Status.ALIASED, Status.OK))
+    scale = model.family.dispersion.scale(fit.value, fit.columns.sum(), problem.data)
+    aliased, own = asked & ~fit.columns, Trouble(fit.status, fit.step)
+    trouble = own if trouble is None else trouble.worse(own)
+    trouble = trouble.also(scale.exact, Status.PERFECT_FIT).also(aliased.any(), Status.ALIASED)
 
-    covariance = _covariance(problem, fit, dispersion)
-    se = jnp.sqrt(jnp.diag(problem.uncentre(problem.uncentre(covariance).T)))
-    usable, part = model.usable(status), jnp.abs(step) * problem.scale
+    shown = fit.columns if hidden is None else fit.columns & ~hidden
+    covariance = jnp.where(shown[:, None] & shown, _covariance(problem, fit, scale.variance), 0.0)
+    se = jnp.sqrt(jnp.diag(problem.reported(problem.reported(covariance).T)))
+    limits = None
+    if model.firth and problem.level is not None:
+        limits = profile(problem, fit, shown, problem.level)
+        lost = (jnp.isnan(limits) & shown).any() & ~jnp.isnan(problem.level)
+        trouble = trouble.also(lost, Status.NOT_CONVERGED)
+        limits = jnp.where(model.usable(trouble.status), limits, jnp.nan)
+    usable, part = model.usable(trouble.status), jnp.abs(trouble.step) * problem.scale
     return Estimates(
-        jnp.where(usable & ~aliased, problem.uncentre(fit.coef), jnp.nan),
-        jnp.where(usable & fit.columns, se, jnp.nan),
-        jnp.where(usable, log_likelihood, jnp.nan),
-        status.astype(jnp.int32),
-        (status == Status.SEPARATION) & (part > _INVOLVED * part.max()),
+        jnp.where(usable & ~aliased, problem.reported(fit.coef * shown), jnp.nan),
+        jnp.where(usable & shown, se, jnp.nan),
+        jnp.where(usable, scale.log_likelihood, jnp.nan),
+        trouble.status,
+        (trouble.status == Status.SEPARATION) & (part > _INVOLVED * part.max()),
+        jnp.int32(Inference.PROFILE if model.firth else Inference.WALD),
+        jnp.asarray(scale.df, float),
+        limits,
     )
 
 
-def _covariance(problem: Problem, fit: Fit, dispersion: Array) -> Array:
+def _covariance(problem: Problem, fit: Fit, variance: Array) -> Array:
     family, bread = problem.model.family, fit.inverse_information
     if problem.model.robust:
-        meat = family.score_products(problem.design, problem.outcome, fit.coef)
-        return times(times(bread, meat), bread)
+        return sandwich(problem, fit.coef, bread)
     if problem.model.firth:
         outcome = family.firth_outcome(problem.design, problem.outcome, fit.coef, bread)
         matrix, _ = family.information(problem.design, outcome, fit.coef @ problem.design)
         return inverse(sweep(matrix, fit.columns, jnp.zeros(len(matrix))).tableau, fit.columns)
-    return bread * dispersion
+    return bread * variance

@@ -7,7 +7,8 @@ float64 information matrix at the last point.
 
 Separation is proved, not guessed from large coefficients. If a Newton step changes no row's
 predictor by 1 or more, a finite logistic estimate exists. Under separation the steps therefore
-keep that length while the gain in likelihood vanishes, and that is what is tested.
+keep that length while the gain in likelihood vanishes, and that is what is tested. Firth's penalty
+has a finite maximum, so a fit under it is never called separated.
 """
 
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsel.models.objective import Objective, Point
+from jaxsel.models.objective import Jeffreys, Objective, Point
 from jaxsel.models.problem import Problem
 from jaxsel.models.sweep import ALIASED, border, inverse, sweep
 from jaxsel.pytrees import choose
@@ -98,14 +99,14 @@ def fit_columns(
     """
     firth = None
     if problem.model.firth:
-        firth = columns if penalised is None else penalised
+        firth = Jeffreys.of(problem, columns if penalised is None else penalised)
     return maximise(Objective(problem, firth), columns, guess)
 
 
 def maximise(objective: Objective, columns: Array, guess: Guess | None = None) -> Fit:
     """Maximise `objective` over the coefficients of `columns`."""
     problem = objective.problem
-    least_squares = problem.model.family.least_squares
+    quadratic = problem.model.family.quadratic
     width, rows = problem.design.shape
     zeros, no_matrix = jnp.zeros(width), jnp.zeros((width, width))
     none = unfitted(problem, columns)
@@ -123,23 +124,24 @@ def maximise(objective: Objective, columns: Array, guess: Guess | None = None) -
         # Aliasing is a property of the design, so it is judged at the null model. A pivot that
         # vanishes later has lost its weights.
         at_null = (state.steps == 0) & ~state.warm
-        least = jnp.where(at_null, ALIASED * magnitude, -jnp.inf)
+        least = jnp.where(at_null & (objective.held is None), ALIASED * magnitude, -jnp.inf)
         floor = _COLLAPSED * magnitude
         tableau, pivots = sweep(border(matrix, point.score), state.fit.columns, least, floor)
-        kept = state.fit.columns & (pivots > least)
+        kept = state.fit.columns & ~(pivots <= least)  # a NaN is not aliasing
         step, gain = jnp.where(kept, tableau[-1, :-1], 0.0), -tableau[-1, -1]
         last = state.steps + 1 >= _NEWTON_STEPS
-        if least_squares:
-            converged, separated = ~at_null, jnp.array(False)
-        else:
+        converged, separated = ~at_null if quadratic else gain < _CONVERGED, jnp.array(False)
+        if not quadratic and objective.firth is None:
             drift = lax.cond(
                 (gain < _FLAT) | last, lambda: jnp.abs(step @ problem.design).max(), lambda: 0.0
             )
             separated = (kept & (pivots <= floor)).any() | (drift > _DRIFT)
-            converged = gain < _CONVERGED
-        status = jnp.where(converged & jnp.isfinite(gain), Status.OK, Status.NOT_CONVERGED)
-        status = jnp.where(separated, Status.SEPARATION, status).astype(jnp.int32)
-        done = converged | separated | last | ~jnp.isfinite(gain)
+        finite = jnp.isfinite(gain + point.value + pivots.sum())
+        status = jnp.where(converged, Status.OK, Status.NOT_CONVERGED)
+        status = jnp.where(separated, Status.SEPARATION, status)
+        broken = jnp.where(at_null, Status.NOT_FINITE, Status.NOT_CONVERGED)
+        status = jnp.where(finite, status, broken).astype(jnp.int32)
+        done = converged | separated | last | ~finite
         tableau += border(no_matrix, point.coef)
         fit = Fit(kept, tableau, magnitude, point.value + gain / 2, status, step)
         state = _Newton(point, fit.inverse_information, state.warm, state.steps + 1, done, fit)
@@ -153,13 +155,12 @@ def maximise(objective: Objective, columns: Array, guess: Guess | None = None) -
 
 def _climb(objective: Objective, point: Point, inverse_information: Array) -> Point:
     """Take BFGS steps from `point`, the first of them with the matrix given."""
-    least_squares = objective.problem.model.family.least_squares
 
     def step(state: _Climb) -> _Climb:
         old, matrix = state.point, state.inverse_information
         move = state.length * (matrix @ old.score)
         new = objective.at(old.coef + move)
-        if least_squares:
+        if objective.problem.model.family.quadratic:
             return state._replace(point=new, done=jnp.array(True))
         leaps = (jnp.abs(new.predictor) > 2 * jnp.abs(old.predictor) + _STRIDE).any()
         rises = new.value >= old.value - _NOISE * (1 + jnp.abs(old.value))

@@ -1,6 +1,6 @@
 """Sorting rows into groups, and running sums within them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -51,27 +51,50 @@ def group_bounds(starts: Array) -> tuple[Array, Array]:
     return first, lax.cummin(jnp.where(jnp.roll(starts, -1), index, len(starts)), reverse=True)
 
 
-def running_sum(values: Array, starts: Array | None, reverse: bool = False) -> Array:
+def running_sum(values: Array, starts: Array, reverse: bool = False) -> Array:
     """The cumulative sum along the last axis, begun afresh in each group.
 
     Groups are summed apart, not by differences of one long sum, which would lose the small ones.
     """
-    if starts is None:
-        return lax.cumsum(values, axis=values.ndim - 1, reverse=reverse)
-    fresh = jnp.roll(starts, -1) if reverse else starts
+    return decaying_sum(values, 1.0 - starts, reverse)
+
+
+def decaying_sum(values: Array, kept: Array, reverse: bool = False) -> Array:
+    """A cumulative sum of which the share `kept` (n,) passes between a row and the one before."""
+
+    def add(before: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[Array, Array]:
+        return before[0] * row[1] + row[0], before[1] * row[1]
+
+    return _accumulate(add, values, jnp.roll(kept, -1) if reverse else kept, reverse)
+
+
+def running_max(values: Array, starts: Array) -> Array:
+    """The cumulative maximum of (n,) `values`, begun afresh in each group."""
+
+    def higher(before: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.where(row[1], row[0], jnp.maximum(before[0], row[0])), before[1] | row[1]
+
+    return _accumulate(higher, values, starts, False)
+
+
+def _accumulate(join: Callable, values: Array, links: Array, reverse: bool) -> Array:
+    """Scan the last axis with an associative `join` of (value, link) pairs."""
 
     def in_turn(rows: Array) -> Array:
-        def add(total: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            total = jnp.where(row[1], 0.0, total) + row[0]
+        def step(total: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            total = join((total, row[1]), row)[0]
             return total, total
 
-        return lax.scan(add, jnp.zeros(rows.shape[1:]), (rows, fresh), reverse=reverse)[1]
+        return lax.scan(step, jnp.zeros(rows.shape[1:]), (rows, links), reverse=reverse)[1]
 
     def in_parallel(rows: Array) -> Array:
-        def join(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-            return jnp.where(b[1], 0.0, a[0]) + b[0], a[1] | b[1]
-
-        marks = fresh.reshape(-1, *[1] * (rows.ndim - 1))
+        marks = links.reshape(-1, *[1] * (rows.ndim - 1))
         return lax.associative_scan(join, (rows, marks), reverse=reverse)[0]
 
     return lax.platform_dependent(values.T, cpu=in_turn, default=in_parallel).T
+
+
+def unsorted(values: Array, order: Array) -> Array:
+    """Undo ``take(values, order)``."""
+    rows = jnp.arange(len(order), dtype=order.dtype)
+    return take(values, jnp.zeros_like(order).at[order].set(rows, unique_indices=True))

@@ -1,41 +1,37 @@
 """A data set made ready for fitting: checked, centred, transposed and handed to its family."""
 
-from dataclasses import dataclass, field
+import operator
+from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsel.models.centring import Centring
 from jaxsel.models.data import Data, column_means, standard_deviation, total_weight
 from jaxsel.models.families import Family, Logistic
 from jaxsel.models.families.base import Outcome
+from jaxsel.models.pattern import Pattern
+from jaxsel.models.products import cross_products, times
+from jaxsel.models.sweep import ALIASED, sweep
 from jaxsel.precision import require_float64
 from jaxsel.pytrees import Values, record, static
-from jaxsel.status import Status
+from jaxsel.status import WITH_ESTIMATES, Status
+
+#: Variation below about 1e-13 of a column's mean is rounding error: (1e-13)**2 / ALIASED.
+ROUNDING = 1e-16
 
 
 @dataclass(frozen=True)
 class Model:
-    """What is fitted, whichever terms are selected.
-
-    Attributes
-    ----------
-    family
-        The likelihood.
-    intercept
-        Ignored by families that have none.
-    firth
-        Penalise the likelihood by half the log determinant of the information.
-    robust
-        Report sandwich standard errors. Selection still uses the model-based tests.
-    keep_separated
-        Carry on from the last iterate of a separated fit, instead of stopping.
-    """
+    """What is fitted, whichever terms are selected. `jaxsel.select` describes the options."""
 
     family: Family = field(default_factory=Logistic)
     intercept: bool = True
     firth: bool = False
     robust: bool = False
     keep_separated: bool = False
+    centre_products: bool = True
 
     @property
     def intercepts(self) -> int:
@@ -49,22 +45,33 @@ class Model:
 
     def usable(self, status: Values) -> Values:
         """Whether a result with this status has estimates."""
-        return status < Status.SEPARATION + self.keep_separated
+        allowed = (*WITH_ESTIMATES, Status.SEPARATION) if self.keep_separated else WITH_ESTIMATES
+        return reduce(operator.or_, (status == code for code in allowed))
+
+    def adapted(self, pattern: Pattern) -> "Model":
+        """The model without the work that such data cannot need."""
+        return replace(self, family=self.family.adapted(pattern))
 
 
 @record
 class Problem:
-    """One prepared data set. k counts the p covariates and the intercept, which comes first."""
+    """One prepared data set. k counts the p covariates and the intercept, which comes first.
+
+    Fits work on the columns of `design`, which `centre`, `means` and `scale` describe. `reported`
+    turns their coefficients into those of the data's own columns.
+    """
 
     model: Model = static()
     data: Data
     design: Array  # (k, rows), centred, in the family's order of rows
     outcome: Outcome
     centre: Array  # (k,), what was subtracted from each column
-    means: Array  # (k,), of the columns as they were given
+    means: Array  # (k,), before that
     scale: Array  # (k,), each column's standard deviation
     size: Array  # the number of rows, counting weights
     status: Array  # OK, or why nothing can be fitted
+    basis: Array | None = None  # (k, k), the rest of `reported` where there are interactions
+    level: Array | None = None  # of intervals that only a method can find, if they are wanted
 
     def with_intercept(self, values: Array, fill: float) -> Array:
         """Extend a (p,) array over the covariates to (k,)."""
@@ -77,30 +84,47 @@ class Problem:
             return zeros
         return zeros.at[0].set(self.model.family.null_intercept(self.outcome))
 
-    def uncentre(self, coef: Array) -> Array:
-        """Coefficients (k, ...) of the centred columns, as those of the original ones."""
-        return (
-            coef.at[0].add(-jnp.tensordot(self.centre, coef, 1)) if self.model.intercepts else coef
-        )
+    def reported(self, coef: Array) -> Array:
+        """Coefficients (k, ...) of the design's columns, as those of the data's."""
+        if self.model.intercepts:
+            coef = coef.at[0].add(-jnp.tensordot(self.centre, coef, 1))
+        if self.basis is None:
+            return coef
+        return times(self.basis, coef) if coef.ndim == 2 else jnp.tensordot(self.basis, coef, 1)
+
+    def restated(self, view: Array) -> "Problem":
+        """The same problem, with ``view @ coef`` reported in place of the coefficients."""
+        return replace(self, basis=view if self.basis is None else times(view, self.basis))
 
 
-def prepare(data: Data, model: Model) -> Problem:
+def prepare(data: Data, model: Model, centring: Centring | None = None) -> Problem:
     """Prepare one data set for any number of fits."""
     require_float64()
-    x, y, time, weights = (
-        None if values is None else jnp.asarray(values, float)
-        for values in (data.x, data.y, data.time, data.weights)
-    )
-    data = Data(x, y, time, data.strata, weights)
+    data = data._replace(**{name: jnp.asarray(a, float) for name, a in data.numbers().items()})
     means = column_means(data)
     centre = jnp.where(model.centred, means, 0.0)
-    before = model.intercepts, 0  # the intercept
-    design = jnp.pad((data.x - centre).T, (before, (0, 0)), constant_values=1.0)
+    columns, before, basis = (data.x - centre).T, (model.intercepts, 0), None
+    if centring is not None:
+        higher, lower, factors = centring.higher, centring.lower, centring.factors(means)
+        factors *= _estimable(columns, means, data)[lower]  # or an effect would go unreported
+        columns = columns.at[higher].add(factors[:, None] * columns[lower])
+        centre = means = means.at[higher].add(factors * means[lower])
+        basis = jnp.eye(len(means) + model.intercepts)
+        basis = basis.at[lower + model.intercepts, higher + model.intercepts].add(factors)
+    design = jnp.pad(columns, (before, (0, 0)), constant_values=1.0)
     centre, means = jnp.pad(centre, before), jnp.pad(means, before, constant_values=1.0)
     scale = standard_deviation(design, data, means - centre)
     design, outcome = model.family.prepare(design, data)
     # Any missing or infinite value reaches this sum.
-    checksum = means.sum() + data.y.sum() + (0.0 if time is None else time.sum())
+    checksum = means.sum() + sum(a.sum() for name, a in data.numbers().items() if name != "x")
     status = jnp.where(model.family.varies(outcome), Status.OK, Status.CONSTANT_OUTCOME)
     status = jnp.where(jnp.isfinite(checksum), status, Status.NOT_FINITE).astype(jnp.int32)
-    return Problem(model, data, design, outcome, centre, means, scale, total_weight(data), status)
+    size = total_weight(data)
+    return Problem(model, data, design, outcome, centre, means, scale, size, status, basis)
+
+
+def _estimable(columns: Array, means: Array, data: Data) -> Array:
+    """(p,) the centred `columns` that are no combination of earlier ones."""
+    matrix = cross_products(columns, data.weights)
+    least = ALIASED * (jnp.diag(matrix) + ROUNDING * total_weight(data) * means**2)
+    return sweep(matrix, jnp.ones(len(means), bool), least).pivots > least

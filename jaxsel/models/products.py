@@ -12,15 +12,15 @@ _STRETCH_CELLS = 30_000
 _FEW_ROWS = 64
 
 
-def cross_products(rows: Array, weights: Array | None) -> Array:
-    """``(rows * weights) @ rows.T``, in stretches that stay in the cache and need no large copy."""
+def cross_products(rows: Array, factors: Array | None) -> Array:
+    """``(rows * factors) @ rows.T``, in stretches that stay in the cache and need no large copy."""
     width, count = rows.shape
     length = max(_STRETCH_CELLS // width, 512)
     product = _triangle if for_one_core.value and width <= SUM_WIDEST else _product
 
     def stretch(start: Array | int, size: int) -> Array:
         part = lax.dynamic_slice_in_dim(rows, start, size, 1)
-        share = None if weights is None else lax.dynamic_slice_in_dim(weights, start, size)
+        share = None if factors is None else lax.dynamic_slice_in_dim(factors, start, size)
         return product(part, share)
 
     if count <= 2 * length:
@@ -30,12 +30,6 @@ def cross_products(rows: Array, weights: Array | None) -> Array:
     return lax.fori_loop(0, whole, lambda j, total: total + stretch(j * length, length), last)
 
 
-def outer_sum(scores: Array, weights: Array | None) -> Array:
-    """Sum the outer products of `scores` (k, n), where a row of weight w stands for w people."""
-    share = None if weights is None else 1 / jnp.where(weights > 0, weights, 1.0)
-    return cross_products(scores, share)
-
-
 def times(left: Array, right: Array) -> Array:
     """``left @ right``. A matrix product would keep a small search from being one kernel."""
     if for_one_core.value and len(left) <= _FEW_ROWS:
@@ -43,15 +37,15 @@ def times(left: Array, right: Array) -> Array:
     return left @ right
 
 
-def _product(rows: Array, weights: Array | None) -> Array:
-    return weighted(rows, weights) @ rows.T
+def _product(rows: Array, factors: Array | None) -> Array:
+    return weighted(rows, factors) @ rows.T
 
 
 @jax.custom_jvp
-def _triangle(rows: Array, weights: Array | None) -> Array:
+def _triangle(rows: Array, factors: Array | None) -> Array:
     """Sum only the blocks of the lower triangle, each in vector registers, and mirror them."""
     # Apart, the rows would be gathered once outside a caller's loop, and fill the memory.
-    rows, weights = lax.optimization_barrier((rows, weights))
+    rows, factors = lax.optimization_barrier((rows, factors))
     width = len(rows)
     down, across = np.tril_indices(-(-width // SUM_BLOCK))
 
@@ -59,7 +53,7 @@ def _triangle(rows: Array, weights: Array | None) -> Array:
         slots = np.minimum(SUM_BLOCK * blocks + np.arange(SUM_BLOCK)[:, None], width - 1)
         return [rows.at[slot].get(mode="promise_in_bounds") for slot in slots]
 
-    right = [weighted(row, weights) for row in members(across)]
+    right = [weighted(row, factors) for row in members(across)]
     terms = [a * b for a in members(down) for b in right]
     sums = lax.reduce(terms, [np.zeros(())] * len(terms), _add_each, (1,))
     index = np.arange(width)

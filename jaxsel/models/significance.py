@@ -1,30 +1,20 @@
 """Wald, score, likelihood-ratio and F tests of whole terms."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsel.errors import require
+from jaxsel.models.dispersion import Comparison, Test
 from jaxsel.models.neighbours import approximate, included_in, refit
 from jaxsel.models.newton import Fit
-from jaxsel.models.problem import Problem
-from jaxsel.models.tails import chi_squared_log_p, f_log_p
+from jaxsel.models.problem import Model, Problem
+from jaxsel.models.tails import chi_squared_log_p
 from jaxsel.models.terms import Terms
+from jaxsel.models.trouble import Trouble
+from jaxsel.pytrees import choose
 from jaxsel.status import Status
-
-Test = Literal["wald", "score", "likelihood_ratio", "f"]
-
-
-class Trouble(NamedTuple):
-    """The worst status among some fits, and the last step (k,) of that fit."""
-
-    status: Array
-    step: Array
-
-    def worse(self, other: "Trouble") -> "Trouble":
-        """The graver of the two, or this one if they are equal."""
-        step = jnp.where(other.status > self.status, other.step, self.step)
-        return Trouble(jnp.maximum(self.status, other.status), step)
 
 
 class TermTests(NamedTuple):
@@ -35,6 +25,28 @@ class TermTests(NamedTuple):
     log_p: Array  # (T,)
     change: Array  # (T, k) for a term in the model, the change of each coefficient without it
     trouble: Trouble
+
+
+def resolve_test(model: Model, test: Test | None, default: Test = "wald") -> Test:
+    """The test that was asked for, or the one that the model calls for."""
+    family = model.family
+    require(
+        test in (None, *family.dispersion.tests),
+        f"The {family.name} family has no {test!r} test, which needs an error variance.",
+    )
+    if model.firth:
+        require(
+            test in (None, "likelihood_ratio"),
+            "With firth=True, selection uses penalised likelihood-ratio tests: leave `test` unset.",
+        )
+        return "likelihood_ratio"
+    return test or family.dispersion.exact_test or default
+
+
+def removal_tests(problem: Problem, terms: Terms, fit: Fit, wanted: Array, test: Test) -> TermTests:
+    """`term_tests`, where all of the `wanted` terms are in the model."""
+    enter: Test = test if problem.model.family.quadratic else "score"  # whichever costs least
+    return term_tests(problem, terms, fit, wanted, enter, test)
 
 
 def term_tests(
@@ -49,7 +61,7 @@ def term_tests(
 ) -> TermTests:
     """Test the `wanted` terms: by `remove` those in the model of `fit`, by `enter` the others.
 
-    Score tests to enter, Wald tests to remove and all least-squares tests need no further fit.
+    Score tests to enter, Wald tests to remove and any test in a quadratic family need no refit.
 
     `change` is the one-step approximation. With `exact_change` it comes from a refit, for the
     terms whose Wald log p-value is above `exact_above` and those that the test refits anyway.
@@ -57,30 +69,9 @@ def term_tests(
     inside = included_in(problem, terms, fit.columns)
     statistic, df, change = approximate(problem, terms, fit)
     trouble = Trouble(fit.status, fit.step)
-    max_df = terms.columns.shape[1]
+    family, max_df = problem.model.family, terms.columns.shape[1]
 
-    if problem.model.family.least_squares:
-        larger_df = problem.size - fit.columns.sum() - jnp.where(inside, 0, df)
-        larger_rss = jnp.maximum(-2 * fit.value - jnp.where(inside, 0.0, statistic), 0.0)
-        df = jnp.where(larger_df > 0, df, 0)
-        ratio = statistic / larger_rss
-        forms = {
-            "wald": ratio * larger_df,
-            "f": ratio * larger_df / df,
-            "score": problem.size / (1 + 1 / ratio),
-            "likelihood_ratio": problem.size * jnp.log1p(ratio),
-        }
-        statistic = jnp.where(inside, forms[remove], forms[enter])
-        tails = {
-            test: f_log_p(statistic, df, larger_df, max_df)
-            if test == "f"
-            else chi_squared_log_p(statistic, df, max_df)
-            for test in dict.fromkeys((enter, remove))
-        }
-        log_p = jnp.where(inside, tails[remove], tails[enter])
-        return TermTests(statistic, df, log_p, change, trouble)
-
-    if enter != "score" or remove != "wald" or exact_change:
+    if not family.quadratic and (enter != "score" or remove != "wald" or exact_change):
         for_test = jnp.where(inside, remove != "wald", enter != "score")
         needed = for_test
         if exact_change:
@@ -95,5 +86,10 @@ def term_tests(
         # A separated fit has a well-defined likelihood, though it has no Wald statistic.
         harmless = by_ratio & (refits.status == Status.SEPARATION)
         status = jnp.where(harmless, Status.OK, refits.status).astype(jnp.int32)
-        trouble = trouble.worse(Trouble(status.max(), refits.step[status.argmax()]))
-    return TermTests(statistic, df, chi_squared_log_p(statistic, df, max_df), change, trouble)
+        trouble = trouble.worse(Trouble.worst(status, refits.step))
+    compared = Comparison(statistic, df, inside, fit.value, fit.columns.sum())
+    referred = family.dispersion.refer(compared, problem.size, remove, max_df)
+    if enter != remove and family.dispersion.estimated:  # otherwise all tests have one tail
+        entering = family.dispersion.refer(compared, problem.size, enter, max_df)
+        referred = choose(inside, referred, entering)
+    return TermTests(*referred, change, trouble)

@@ -44,7 +44,7 @@ def pivot(
     return jnp.where(go, jnp.where(own | here, 0.0, rows) - side * (edge / divisor), rows)
 
 
-def pick(values: Array, at: Values) -> Array:
+def pick(values: Values, at: Values) -> Array:
     """``values[at]`` for an index that is known to be in range."""
     return lax.dynamic_index_in_dim(values, at, keepdims=False, allow_negative_indices=False)
 

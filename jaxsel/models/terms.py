@@ -1,13 +1,14 @@
 """Terms: groups of columns that enter and leave a model together."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxsel.errors import InputError, require, unknown
+from jaxsel.models.centring import Centring
 from jaxsel.pytrees import Values
 
 #: A term's name, or its position.
@@ -22,6 +23,7 @@ class Terms(NamedTuple):
     of_column: Values  # (p,) the term of each column
     forced: Values  # (T,) in every model
     parts: Values  # (T, T) whether the row's term is an interaction that contains the column's
+    centring: Centring | None = None  # how interactions become products of centred columns
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,16 @@ class Layout:
     factors
         The variables of which each term is the product. A term is a part of every term whose
         variables include its own.
+    centring
+        Where the design's maker knows it: the (p, p) matrix that turns the columns into products
+        of centred ones. Otherwise it is found from the columns' names.
     """
 
     columns: tuple[str, ...]
     terms: Mapping[str, tuple[int, ...]]
     forced: tuple[str, ...]
     factors: Mapping[str, frozenset[str]]
+    centring: np.ndarray | None = field(default=None, compare=False)
 
     @classmethod
     def of(
@@ -109,6 +115,19 @@ class Layout:
             if len(factors[t]) > 1:
                 parts[t] = [other < factors[t] for other in factors]
         return Terms(columns, filled, of_column, self.mask(self.forced), parts)
+
+    def centred(self, wanted: np.ndarray) -> Terms:
+        """`arrays`, with the (T,) `wanted` interactions as products of centred columns."""
+        terms = self.arrays
+        if self.centring is None:
+            products = np.flatnonzero(terms.parts.any(axis=1)[terms.of_column])
+            centring = Centring.of_names(self.columns, products.tolist())
+        else:
+            centring = Centring.of_matrix(self.centring)
+        if centring is None:
+            return terms
+        factor = centring.factor * wanted[terms.of_column[centring.higher]]
+        return terms._replace(centring=centring._replace(factor=factor))
 
 
 def positions(wanted: Iterable[TermName], names: Sequence[str], kind: str) -> list[int]:

@@ -1,43 +1,53 @@
 """Figures for the analyses of a user's data."""
 
-from typing import Any
+from functools import singledispatch
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from jaxsel.analysis.calibration import Calibration
+from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result
 from jaxsel.analysis.stability import Stability
-from jaxsel.analysis.tables import ratio_name
 from jaxsel.report.figures import BLUE, GREY, canvas, heat_map, legend, line_style, name_rows
 
 
-def analysis_figures(result: Any) -> dict[str, Figure]:
-    """For `fit`, `select`, `stability` or `calibrate`."""
-    if isinstance(result, Result):
-        figures = {"forest": _forest(result)}
-        if result.posterior is not None:
-            terms = result.posterior.terms
-            title = "Posterior inclusion probability, %"
-            figures["inclusion"] = _bars(
-                100 * terms["inclusion"], 100 * terms["mcse"], terms["inclusion"] >= 0.5, title
-            )
-        return figures
-    if isinstance(result, Stability):
-        terms, title = result.terms, "Inclusion frequency, % (blue: selected in the data)"
-        figures = {
-            "forest": _forest(result.result),
-            "inclusion": _bars(
-                100 * terms["inclusion"], 100 * terms["mcse"], terms["selected"], title
-            ),
-            "sizes": _sizes(result.sizes),
-            "pairs": _pairs(result),
-        }
-        for axis in result.settings.get("grid", ()):
-            figures[f"inclusion_by_{axis}"] = _paths(result, axis, "inclusion", "term")
-            figures[f"coefficients_by_{axis}"] = _paths(result, axis, "standardised_coef", "column")
-        return figures
+@singledispatch
+def analysis_figures(result: Analysis) -> dict[str, Figure]:
+    """For each type of analysis."""
+    raise NotImplementedError
+
+
+@analysis_figures.register
+def _of_model(result: Result) -> dict[str, Figure]:
+    figures = {"forest": _forest(result)}
+    if result.posterior is not None:
+        terms, title = result.posterior.terms, "Posterior inclusion probability, %"
+        figures["inclusion"] = _bars(
+            100 * terms["inclusion"], 100 * terms["mcse"], terms["inclusion"] >= 0.5, title
+        )
+    return figures
+
+
+@analysis_figures.register
+def _of_stability(result: Stability) -> dict[str, Figure]:
+    terms, title = result.terms, "Inclusion frequency, % (blue: selected in the data)"
+    figures = {
+        "forest": _forest(result.result),
+        "inclusion": _bars(100 * terms["inclusion"], 100 * terms["mcse"], terms["selected"], title),
+        "sizes": _sizes(result.sizes),
+        "pairs": _pairs(result),
+    }
+    for axis in result.settings.get("grid", ()):
+        figures[f"inclusion_by_{axis}"] = _paths(result, axis, "inclusion", "term")
+        figures[f"coefficients_by_{axis}"] = _paths(result, axis, "standardised_coef", "column")
+    return figures
+
+
+@analysis_figures.register
+def _of_calibration(result: Calibration) -> dict[str, Figure]:
     table = result.table.set_index(result.table["method"] + " " + result.table["setting"])
     title = "Mean false-positive rate, % (dot: the largest)"
     figure = _bars(table["mean"], table["mean_mcse"], table["mean"] >= 0, title)
@@ -47,14 +57,15 @@ def analysis_figures(result: Any) -> dict[str, Figure]:
 
 
 def _forest(result: Result) -> Figure:
-    ratio, columns = ratio_name(result.dataset), list(result.dataset.layout.columns)
+    ratio, columns = result.dataset.model.family.ratio, list(result.dataset.layout.columns)
     title = (ratio or "coefficient").replace("_", " ").capitalize()
-    figure = canvas(7, 1.4 + 0.3 * len(columns), f"{title}s with {100 * result.level:g}% intervals")
+    title += "s" if result.inference == "none" else f"s with {100 * result.level:g}% intervals"
+    figure = canvas(7, 1.4 + 0.3 * len(columns), title)
     axes = figure.subplots()
     rows = name_rows(axes, columns)
-    models = {"Model average" if result.posterior else "Selected model": (result.table, BLUE)}
-    if result.full is not None and result.full is not result.table:
-        models["Full model"] = result.full, GREY
+    models = {"Model average" if result.posterior else "Selected model": (result.effects, BLUE)}
+    if result.full_effects is not None and result.method.selects:
+        models["Full model"] = result.full_effects, GREY
     lines = []
     for number, (table, colour) in enumerate(models.values()):
         values = table.reindex(columns)[["coef", "lower", "upper"]].to_numpy().T

@@ -1,48 +1,57 @@
 """How the analyses of a user's data are laid out."""
 
+from functools import singledispatch
 from typing import Any
 
 import pandas as pd
 
+from jaxsel.analysis.calibration import Calibration
+from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result
-from jaxsel.analysis.tables import ratio_name
+from jaxsel.analysis.stability import Stability
 from jaxsel.report.document import Document, Section, fixed, intervals, number, p_value
 
-_FAMILIES = {
-    "logistic": "Logistic regression",
-    "linear": "Linear regression",
-    "cox": "Cox regression",
-    "conditional_logistic": "Conditional logistic regression",
-}
 _percent = fixed(1, 100)
 
 
-def lay_out_analysis(result: Any, complete: bool) -> Document:
+def lay_out_analysis(result: Analysis, complete: bool) -> Document:
     """For `fit`, `select`, `stability` or `calibrate`."""
-    settings, most = result.settings, 100 if complete else 10
-    family = _FAMILIES.get(settings["family"], settings["family"])
-    lines = _opening(result)
-    if isinstance(result, Result):
-        title, sections = family, _model(result, most)
-    elif hasattr(result, "inclusion"):
-        title, sections = f"Stability: {family}", _stability(result, most)
-        lines += [
-            _selected(result.result),
-            f"Resamples: {settings['resamples']}, {settings['scheme']}",
-        ]
-    else:
-        title, sections = f"Null calibration: {family}", _calibration(result, complete)
+    family, most = result.dataset.model.family, 100 if complete else 10
+    own = _own_part(result, most, complete)
+    sections = own.sections
     if complete and len(result.dropped):
         shown = result.dropped.head(most).to_frame()
         sections.append(Section(f"Rows dropped ({len(shown)} of {len(result.dropped)})", shown))
     if result.notices:
         sections.append(Section("Notices", notes=[notice.message for notice in result.notices]))
     return Document(
-        title, lines + ([_selected(result)] if isinstance(result, Result) else []), sections
+        own.title + (family.title or family.name), _opening(result) + own.lines, sections
     )
 
 
-def _opening(result: Any) -> list[str]:
+@singledispatch
+def _own_part(result: Analysis, most: int, complete: bool) -> Document:
+    """What one type of analysis shows. Its title goes before the family's."""
+    raise NotImplementedError
+
+
+@_own_part.register
+def _of_model(result: Result, most: int, complete: bool) -> Document:
+    return Document("", _selected(result), _model(result, most))
+
+
+@_own_part.register
+def _of_stability(result: Stability, most: int, complete: bool) -> Document:
+    resamples = f"Resamples: {result.settings['resamples']}, {result.settings['scheme']}"
+    return Document("Stability: ", [*_selected(result.result), resamples], _stability(result, most))
+
+
+@_own_part.register
+def _of_calibration(result: Calibration, most: int, complete: bool) -> Document:
+    return Document("Null calibration: ", [], _calibration(result, complete))
+
+
+def _opening(result: Analysis) -> list[str]:
     settings = result.settings
     outcome = f"Outcome: {settings['outcome']}"
     if result.event is not None:
@@ -67,37 +76,39 @@ def _opening(result: Any) -> list[str]:
     return lines
 
 
-def _selected(result: Result) -> str:
+def _selected(result: Result) -> list[str]:
     method, terms = result.method, ", ".join(result.selected) or "none"
-    if method.name in ("full", "fixed"):
-        return f"Terms: {terms}"
-    levels = {k: v for k, v in method.options().items() if k in ("alpha", "tau") and v is not None}
-    if getattr(method, "criterion", "p_value") != "p_value":
-        del levels["alpha"]
-    return f"Selected by {method.name} ({method.label(levels)}): {terms}"
+    if not method.selects:
+        return [f"Terms: {terms}"]
+    lines = [f"Selected by {method.name} ({method.label(headline=True)}): {terms}"]
+    if result.details.get("refitted"):
+        lines.append("The selector only named terms: these estimates are those of a refit.")
+    return lines
 
 
 def _effects(result: Result, table: pd.DataFrame) -> tuple[str, pd.Series]:
-    ratio = ratio_name(result.dataset)
+    ratio = result.dataset.model.family.ratio
     names = (ratio, "ratio_lower", "ratio_upper") if ratio else ("coef", "lower", "upper")
-    title = {"odds_ratio": "OR", "hazard_ratio": "HR", None: "Estimate"}[ratio]
+    title = "".join(word[0] for word in ratio.upper().split("_")) if ratio else "Estimate"
     return title, pd.Series(intervals(*(table[name] for name in names)), table.index, object)
 
 
 def _model(result: Result, most: int) -> list[Section]:
-    table, bayesian = result.table, result.posterior is not None
+    table, bayesian = result.effects, result.inference == "posterior"
     title, effects = _effects(result, table)
     level = f"{100 * result.level:g}% {'CrI' if bayesian else 'CI'}"
-    columns = {
-        "Coef": table["coef"].map(lambda value: number(value, 4)),
-        "SD" if bayesian else "SE": table["se"].map(lambda value: number(value, 4)),
-        f"{title} ({level})": effects,
-    }
-    if not bayesian:
+    columns = {"Coef": table["coef"].map(lambda value: number(value, 4))}
+    if table["se"].notna().any():
+        columns["SD" if bayesian else "SE"] = table["se"].map(lambda value: number(value, 4))
+    if table["lower"].notna().any():
+        columns[f"{title} ({level})"] = effects
+    elif result.dataset.model.family.ratio:
+        columns[title] = effects
+    if table["p"].notna().any():
         columns["p"] = table["p"].map(p_value)
     order = table.index
-    if result.full is not None and result.full is not table:
-        columns[f"Full model {title}"], order = _effects(result, result.full)[1], result.full.index
+    if (full := result.full_effects) is not None and result.method.selects:
+        columns[f"Full model {title}"], order = _effects(result, full)[1], full.index
     shown = pd.DataFrame(columns, order.rename(None)).fillna("")
     sections = [Section("Effects, averaged over models" if bayesian else "Effects", shown)]
 
@@ -150,7 +161,7 @@ def _models(models: pd.DataFrame, share: str) -> pd.DataFrame:
     return shown
 
 
-def _stability(result: Any, most: int) -> list[Section]:
+def _stability(result: Stability, most: int) -> list[Section]:
     table, terms = result.table, result.terms
     inclusion = pd.DataFrame(
         {"%": terms["inclusion"].map(_percent), "mcse": terms["mcse"].map(_percent)}
@@ -211,7 +222,7 @@ def _stability(result: Any, most: int) -> list[Section]:
     return sections + _failures(result.failures, "scheme")
 
 
-def _calibration(result: Any, complete: bool) -> list[Section]:
+def _calibration(result: Calibration, complete: bool) -> list[Section]:
     table = result.table.set_index("method")
     shown = table[["setting"]].copy()
     for name in ("mean", "max", "any"):

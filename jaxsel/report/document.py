@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 
@@ -24,17 +23,6 @@ class Document:
     title: str
     lines: list[str]
     sections: list[Section]
-
-
-def of(result: Any, complete: bool = False) -> Document:
-    """Lay out a result: in brief for a terminal, or `complete` for a page."""
-    if hasattr(result, "manifest"):
-        from jaxsel.report.study_layout import lay_out_study
-
-        return lay_out_study(result, complete)
-    from jaxsel.report.analysis_layout import lay_out_analysis
-
-    return lay_out_analysis(result, complete)
 
 
 def number(value: float, digits: int = 3) -> str:

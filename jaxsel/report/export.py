@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxsel.analysis.result import Analysis
 from jaxsel.selection import Method
-from jaxsel.selection.base import shown
+from jaxsel.selection.options import shown
 from jaxsel.versions import versions
 
 _INTERNAL = ("dataset", "options", "manifest", "draws")
-_COUNTS = ("n_rows", "n_used", "n_events", "event", "dropped")
 
 
 def to_dict(result: Any) -> dict[str, Any]:
     """Every field of a result but SSVS's draws, with its settings and versions."""
-    counts = {name: getattr(result, name) for name in _COUNTS if hasattr(result, name)}
-    about = {"settings": result.settings, "versions": versions()}
-    values = _plain(counts) | _plain(result) | _plain(about)
-    if getattr(result, "inclusion", None) is not None:
-        values["inclusion"] = _plain(result.inclusion.to_dict())
+    values = _plain(result) | _plain({"settings": result.settings, "versions": versions()})
+    if isinstance(result, Analysis):
+        values = _plain(result.facts()) | values
     return values
 
 

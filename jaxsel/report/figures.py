@@ -1,6 +1,7 @@
 """What all figures share. They are made without pyplot, so they need no screen and leak nothing."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib
@@ -24,16 +25,9 @@ _LONGEST_LABEL = 48
 _ANNOTATED_CELLS = 600
 
 
-def of(result: Any) -> dict[str, Figure]:
-    """The figures of a result, by name."""
-    with matplotlib.rc_context(_STYLE):
-        if hasattr(result, "manifest"):
-            from jaxsel.report.study_figures import study_figures
-
-            return study_figures(result)
-        from jaxsel.report.analysis_figures import analysis_figures
-
-        return analysis_figures(result)
+def house_style() -> AbstractContextManager:
+    """The style in which figures are made."""
+    return matplotlib.rc_context(_STYLE)
 
 
 def label(text: object) -> str:

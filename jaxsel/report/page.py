@@ -10,7 +10,7 @@ import jinja2
 
 from jaxsel.report.document import Document
 from jaxsel.report.text import grid
-from jaxsel.selection.base import shown
+from jaxsel.selection.options import shown
 from jaxsel.versions import versions
 
 if TYPE_CHECKING:

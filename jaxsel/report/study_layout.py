@@ -43,7 +43,7 @@ def lay_out_study(result: StudyResult, complete: bool) -> Document:
             name: table[table["scenario"] == outline.name] for name, table in result.tables.items()
         }
         title = outline.name if outline.parameters or not outline.title else outline.title
-        notes = _failures(own["failures"], run.replicates)
+        notes = _failures(own["failures"], run.replicates) + _refitted(own["summary"])
         if complete or not run.benchmark:
             sections.append(_selection(title, outline, own, notes))
         if (
@@ -125,3 +125,11 @@ def _failures(failures: pd.DataFrame, replicates: int) -> list[str]:
         f"for one method; these are {'included' if used else 'left out'}."
         for (cause, used), count in worst.items()
     ]
+
+
+def _refitted(summary: pd.DataFrame) -> list[str]:
+    rows = summary[(summary["statistic"] == "detail_refitted") & (summary["value"] > 0)]
+    names = ", ".join(rows["method"].unique())
+    return (
+        [f"The estimates of {names} are those of a refit of the selected terms."] if names else []
+    )

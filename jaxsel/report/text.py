@@ -5,6 +5,7 @@ import textwrap
 import unicodedata
 
 import pandas as pd
+from rich.cells import cell_len
 
 from jaxsel.report.document import Document
 
@@ -48,22 +49,19 @@ def _wrapped(paragraphs: list[str], bullet: str) -> list[str]:
     ]
 
 
-def _cells(text: str) -> int:
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
-
-
 def _table(table: pd.DataFrame) -> list[str]:
     header, body, numeric = grid(table)
     if len(header) == 2:  # methods over their settings: keep the columns narrow
         parts = [setting.split(", ") for setting in header[1]]
         depth = max(map(len, parts))
         header[1:] = [[(p + [""] * depth)[level] for p in parts] for level in range(depth)]
-    widths = [max(map(_cells, column)) for column in zip(*header, *body, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(*header, *body, strict=True)]
 
     def line(row: list[str]) -> str:
         cells = (
-            " " * (width - _cells(cell)) + cell if right else cell + " " * (width - _cells(cell))
+            " " * (width - cell_len(cell)) + cell
+            if right
+            else cell + " " * (width - cell_len(cell))
             for cell, width, right in zip(row, widths, numeric, strict=True)
         )
         return "  ".join(cells).rstrip()

@@ -12,7 +12,7 @@ from jaxsel.selection.classical import (
     Stepwise,
     Univariable,
 )
-from jaxsel.selection.custom import JaxSelector, PythonSelector
+from jaxsel.selection.custom import Coefficients, JaxSelector, PythonSelector
 from jaxsel.selection.ssvs.method import SSVS
 
 METHODS: dict[str, type[Method]] = {
@@ -36,6 +36,7 @@ __all__ = [
     "METHODS",
     "SSVS",
     "Backward",
+    "Coefficients",
     "ConfidenceInterval",
     "Fixed",
     "Forward",

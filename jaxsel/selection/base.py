@@ -1,27 +1,29 @@
-"""What every selection method is, and what it returns."""
+"""What a selection method is, and what it returns. Nothing else asks which method it has."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Protocol
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 from jax import Array
 
-from jaxsel.errors import require
-from jaxsel.models import Estimates, Layout, Model, Problem, Terms
+from jaxsel.errors import require, unknown
+from jaxsel.models import Estimates, Fit, Layout, Model, Problem, Terms
 from jaxsel.models.terms import TermName
 from jaxsel.pytrees import Values
+from jaxsel.selection.options import Default, check, option, shown
 
 
 class Selection(NamedTuple):
-    """The result for one data set."""
+    """The result for one data set. Every interface reports its `estimates` as they are."""
 
     selected: Values  # (T,) all false when the status rules the result out
     estimates: Estimates
     summary: dict[str, Values]  # small results that are particular to the method
     history: Any = None  # the steps or the draws, which are large and kept only on request
+    fit: Fit | None = None  # the maximum likelihood fit behind the estimates, if there is one
 
 
 class Selector(Protocol):
@@ -31,6 +33,13 @@ class Selector(Protocol):
     """
 
     def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection: ...
+
+
+class Detail(NamedTuple):
+    """An entry of a selection's `summary` that results report and studies store."""
+
+    over: Literal["model", "terms"] = "model"
+    codes: type[IntEnum] | None = None  # what its values stand for, if they are not amounts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,31 +52,64 @@ class Method(ABC):
         The terms that this method may select, besides the forced ones. Default: all.
     """
 
-    candidates: Sequence[TermName] | None = None
+    candidates: Sequence[TermName] | None = option(None, "The terms that may be selected.")
 
     name: ClassVar[str]
     #: Whether the method fits all its candidates together, which needs more rows than columns.
     needs_full_fit: ClassVar[bool] = False
     #: Whether the method draws random numbers.
     random: ClassVar[bool] = False
+    #: False for a model that is chosen in advance.
+    selects: ClassVar[bool] = True
+    #: The options that a printed result states even at their defaults.
+    headline: ClassVar[tuple[str, ...]] = ()
+    details: ClassVar[Mapping[str, Detail]] = {}
+
+    def __post_init__(self) -> None:
+        defaults: dict[str, Any] = {field.name: field.default for field in fields(self)}
+        for field in fields(self):
+            check(field, getattr(self, field.name))
+        for name, reason in self.unused().items():
+            value, default = getattr(self, name), defaults[name]
+            unset = isinstance(value, Default) or (
+                not isinstance(default, Default) and np.array_equal(value, default)
+            )
+            require(unset, f"{reason}: leave `{name}` unset.")
 
     @abstractmethod
     def selector(self, layout: Layout, model: Model) -> Selector:
         """Resolve names and defaults for one design."""
 
+    def unused(self) -> dict[str, str]:
+        """The options that cannot take effect beside the others, and why not."""
+        return {}
+
+    def refusal(self, model: Model) -> str | None:
+        """Why the method cannot be used with `model`, if it cannot."""
+        return None
+
     def options(self) -> dict[str, Any]:
-        """The settings, by name."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        """The settings that take effect, by name."""
+        unused = self.unused()
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in unused}
 
     def changed_options(self) -> dict[str, Any]:
         """The settings that are not the defaults."""
         defaults: dict[str, Any] = {field.name: field.default for field in fields(self)}
         return {k: v for k, v in self.options().items() if not np.array_equal(v, defaults[k])}
 
-    def label(self, always: Mapping[str, Any] | None = None) -> str:
-        """Those settings as text, after any that must `always` be shown."""
-        changed = {**(always or {}), **self.changed_options()}
+    def label(self, headline: bool = False) -> str:
+        """Those settings as text, after the `headline` ones if they are wanted."""
+        always = {k: v for k, v in self.options().items() if headline and k in self.headline}
+        changed = always | self.changed_options()
         return ", ".join(f"{name}={shown(value)}" for name, value in changed.items()) or "default"
+
+    def with_options(self, **options: Any) -> "Method":
+        """The method with some of its settings changed."""
+        known = [field.name for field in fields(self)]
+        for name in options:
+            require(name in known, unknown("key", name, known))
+        return replace(self, **options)
 
     def repeated(self) -> "Method":
         """The method with the defaults for a study or resampling, where errors average out."""
@@ -78,26 +120,17 @@ class Method(ABC):
         names = layout.terms if self.candidates is None else self.candidates
         return layout.mask(names) | layout.arrays.forced
 
+    def brings_parts(self, layout: Layout) -> np.ndarray:
+        """(T,) the terms that no result can have without their parts."""
+        terms = layout.arrays
+        return self.has_parts(layout) & ~(terms.forced & (terms.parts & ~terms.forced).any(axis=1))
 
-def require_within(
-    method: Method, low: float, high: float, *names: str, closed: bool = True
-) -> None:
-    """Check the range of each named setting that `method` has: a number, or numbers by term."""
-    for name in names:
-        setting = getattr(method, name, None)
-        for value in setting.values() if isinstance(setting, Mapping) else [setting]:
-            if value is None:
-                continue
-            require(isinstance(value, Real), f"`{name}` must be a number, not {value!r}.")
-            inside = low <= value <= high if closed else low < value < high
-            ends = "" if closed else "strictly "
-            require(inside, f"`{name}` must lie {ends}between {low} and {high}, not {value}.")
+    def has_parts(self, layout: Layout) -> np.ndarray:
+        """(T,) the terms that are offered together with all their parts."""
+        offered = self.offered(layout)
+        return offered & ~(layout.arrays.parts & ~offered).any(axis=1)
 
-
-def shown(value: object) -> str:
-    """A setting's value, as short text."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{name}: {shown(item)}" for name, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(shown, value)) + "]"
-    return f"{value:.10g}" if isinstance(value, float) else getattr(value, "__name__", str(value))
+    def centred(self, layout: Layout, model: Model) -> np.ndarray:
+        """(T,) the interactions that are judged as products of centred columns."""
+        allowed = model.centred and model.centre_products
+        return self.brings_parts(layout) & layout.arrays.parts.any(axis=1) & allowed

@@ -1,38 +1,30 @@
 """The classical methods, as users name and set them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require
 from jaxsel.models import Layout, Model
-from jaxsel.models.significance import Test
+from jaxsel.models.dispersion import Test
+from jaxsel.models.significance import resolve_test
 from jaxsel.models.terms import TermName
-from jaxsel.selection.base import Method, Selector, require_within
+from jaxsel.selection.base import Detail, Method, Selector
+from jaxsel.selection.driver import Stop
+from jaxsel.selection.options import Default, option
 from jaxsel.selection.screening import FixedModel, PurposefulRule, Screening
 from jaxsel.selection.stepping import Criterion, Stepping
 
 Change = Literal["approximate", "exact"]
 
-
-def resolve_test(model: Model, test: Test | None, default: Test = "wald") -> Test:
-    """The test that was asked for, or the one that the model calls for."""
-    least_squares = model.family.least_squares
-    require(test != "f" or least_squares, "The F test is for the linear family only.")
-    if model.firth:
-        require(
-            test in (None, "likelihood_ratio"),
-            "With firth=True, selection uses penalised likelihood-ratio tests: leave `test` unset.",
-        )
-        return "likelihood_ratio"
-    return test or ("f" if least_squares else default)
-
-
-def _require_choice(name: str, value: object, choices: Any) -> None:
-    require(value in get_args(choices), unknown(name, value, get_args(choices)))
+_LEVEL = (0, 1)
+_ALPHA = "The significance level."
+_TEST = "wald, score, likelihood_ratio or f."
+_STAY = "The level to stay."
+_HIERARCHY = "An interaction needs its parts, and holds them in the model (the default)."
 
 
 @dataclass(frozen=True)
@@ -40,7 +32,11 @@ class Full(Method):
     """The full model: every candidate stays."""
 
     name = "full"
+    selects = False
     needs_full_fit = True
+
+    def brings_parts(self, layout: Layout) -> np.ndarray:
+        return self.has_parts(layout)
 
     def selector(self, layout: Layout, model: Model) -> Selector:
         return FixedModel(self.offered(layout))
@@ -54,12 +50,23 @@ class Fixed(Full):
 
     name = "fixed"
 
+    def unused(self) -> dict[str, str]:
+        return {"candidates": "A fixed model selects nothing"}
+
     def offered(self, layout: Layout) -> np.ndarray:
         return layout.mask(self.terms) | layout.arrays.forced
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Search(Method):
+class _Greedy(Method):
+    """A method that the greedy driver runs."""
+
+    headline = ("alpha", "tau")
+    details: ClassVar[Mapping[str, Detail]] = {"stop": Detail(codes=Stop)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Search(_Greedy):
     """Settings that backward, forward and stepwise selection share.
 
     Attributes
@@ -74,21 +81,26 @@ class _Search(Method):
         Report only the terms whose Wald interval at this level, in the final fit, excludes 0.
     """
 
-    criterion: Criterion = "p_value"
-    test: Test | None = None
-    hierarchy: bool = True
-    screen: float | None = None
+    criterion: Criterion = option("p_value", "p_value (default), aic or bic.")
+    test: Test | None = option(None, _TEST)
+    hierarchy: bool = option(True, _HIERARCHY)
+    screen: float | None = option(None, "The level of a final interval screen.", _LEVEL, False)
 
     def __post_init__(self) -> None:
-        _require_choice("criterion", self.criterion, Criterion)
-        if self.test is not None:
-            _require_choice("test", self.test, Test)
+        super().__post_init__()
         require(
             self.criterion == "p_value" or self.test in (None, "likelihood_ratio"),
             f"criterion={self.criterion!r} compares likelihoods: leave `test` unset.",
         )
-        require_within(self, 0, 1, "alpha", "alpha_enter", "alpha_stay")
-        require_within(self, 0, 1, "screen", closed=False)
+
+    def unused(self) -> dict[str, str]:
+        levels = [name for name in vars(self) if name.startswith("alpha")]
+        reason = f"criterion={self.criterion!r} compares likelihoods"
+        return {} if self.criterion == "p_value" else dict.fromkeys(levels, reason)
+
+    def brings_parts(self, layout: Layout) -> np.ndarray:
+        kept = self.has_parts(layout) if self.needs_full_fit else super().brings_parts(layout)
+        return kept & self.hierarchy
 
     def tests(self, model: Model) -> tuple[Test, Test]:
         """The tests to enter and to leave."""
@@ -106,7 +118,7 @@ class _Search(Method):
         exact_change: bool = False,
     ) -> Stepping:
         enter_test, remove_test = self.tests(model)
-        if not model.family.least_squares:  # a direction that is not used must cost no refits
+        if not model.family.quadratic:  # a direction that is not used must cost no refits
             enter_test = "score" if enter is None else enter_test
             remove_test = "wald" if stay is None else remove_test
         return Stepping(
@@ -120,6 +132,7 @@ class _Search(Method):
             tau=np.float64(tau),
             watched=~layout.mask(active_only),
             screen_alpha=np.float64(1 - (self.screen or 0)),
+            holds_parts=self.centred(layout, model),
             criterion=self.criterion,
             enter_test=enter_test,
             remove_test=remove_test,
@@ -132,7 +145,7 @@ class _Search(Method):
 class Backward(_Search):
     """Start from all terms, and remove the weakest while its p-value is above `alpha`."""
 
-    alpha: float = 0.05
+    alpha: float = option(Default(0.05), _ALPHA, _LEVEL)
 
     name = "backward"
     needs_full_fit = True
@@ -145,7 +158,7 @@ class Backward(_Search):
 class Forward(_Search):
     """Start from the forced terms, and enter the best while its p-value is at most `alpha`."""
 
-    alpha: float = 0.05
+    alpha: float = option(Default(0.05), _ALPHA, _LEVEL)
 
     name = "forward"
 
@@ -160,11 +173,17 @@ class Stepwise(_Search):
     `alpha` is the level for both, unless `alpha_enter` or `alpha_stay` is given.
     """
 
-    alpha: float = 0.05
-    alpha_enter: float | None = None
-    alpha_stay: float | None = None
+    alpha: float = option(Default(0.05), _ALPHA, _LEVEL)
+    alpha_enter: float | None = option(None, "The level to enter.", _LEVEL)
+    alpha_stay: float | None = option(None, _STAY, _LEVEL)
 
     name = "stepwise"
+
+    def unused(self) -> dict[str, str]:
+        both = self.alpha_enter is not None and self.alpha_stay is not None
+        return (
+            {"alpha": "Both directions have a level already"} if both else {}
+        ) | super().unused()
 
     def selector(self, layout: Layout, model: Model) -> Selector:
         enter = self.alpha if self.alpha_enter is None else self.alpha_enter
@@ -188,17 +207,12 @@ class ABE(Backward):
         Terms that may be removed, and whose own coefficients are not protected.
     """
 
-    alpha: float = 0.2
-    tau: float = 0.05
-    change: Change = "approximate"
-    active_only: Sequence[TermName] = ()
+    alpha: float = option(Default(0.2), _ALPHA, _LEVEL)
+    tau: float = option(0.05, "The change-in-estimate threshold.", (0, math.inf))
+    change: Change = option("approximate", "approximate (default) or exact.")
+    active_only: Sequence[TermName] = option((), "Terms whose coefficients are not protected.")
 
     name = "abe"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _require_choice("change", self.change, Change)
-        require_within(self, 0, math.inf, "tau")
 
     def tests(self, model: Model) -> tuple[Test, Test]:
         if self.test is None and self.criterion == "p_value" and not model.firth:
@@ -208,39 +222,34 @@ class ABE(Backward):
     def selector(self, layout: Layout, model: Model) -> Selector:
         both = layout.mask(self.active_only) & layout.arrays.forced
         require(not both.any(), "A term cannot be both forced and in `active_only`.")
-        exact = self.change == "exact" and not model.family.least_squares
+        exact = self.change == "exact" and not model.family.quadratic
         return self._rule(layout, model, None, self.alpha, self.tau, self.active_only, exact)
 
 
 @dataclass(frozen=True)
-class ConfidenceInterval(Method):
+class ConfidenceInterval(_Greedy):
     """Fit the full model once, and keep the terms whose interval at `level` excludes 0."""
 
-    level: float = 0.95
+    level: float = option(0.95, "Of the intervals.", _LEVEL, False)
 
     name = "ci"
     needs_full_fit = True
 
-    def __post_init__(self) -> None:
-        require_within(self, 0, 1, "level", closed=False)
+    def brings_parts(self, layout: Layout) -> np.ndarray:
+        return self.has_parts(layout)
 
     def selector(self, layout: Layout, model: Model) -> Selector:
         return Backward(candidates=self.candidates, screen=self.level)._rule(layout, model)
 
 
 @dataclass(frozen=True)
-class Univariable(Method):
+class Univariable(_Greedy):
     """Test each term alone beside the forced ones, then fit those that pass `alpha` together."""
 
-    alpha: float = 0.2
-    test: Test | None = None
+    alpha: float = option(Default(0.2), _ALPHA, _LEVEL)
+    test: Test | None = option(None, _TEST)
 
     name = "univariable"
-
-    def __post_init__(self) -> None:
-        require_within(self, 0, 1, "alpha")
-        if self.test is not None:
-            _require_choice("test", self.test, Test)
 
     def selector(self, layout: Layout, model: Model) -> Selector:
         test = resolve_test(model, self.test)
@@ -248,7 +257,7 @@ class Univariable(Method):
 
 
 @dataclass(frozen=True)
-class Purposeful(Method):
+class Purposeful(_Greedy):
     """Purposeful selection (Hosmer and Lemeshow; Bursac and others, 2008).
 
     Terms that pass `alpha_screen` alone form the first model. The weakest one above `alpha_stay`
@@ -256,16 +265,12 @@ class Purposeful(Method):
     that failed the screen are then tried again at `alpha_readmit`, and reduced in the same way.
     """
 
-    alpha_screen: float = 0.25
-    alpha_stay: float = 0.10
-    max_change: float = 0.15
-    alpha_readmit: float = 0.15
+    alpha_screen: float = option(0.25, "The screening level.", _LEVEL)
+    alpha_stay: float = option(0.10, _STAY, _LEVEL)
+    max_change: float = option(0.15, "The change that marks a confounder.", (0, math.inf))
+    alpha_readmit: float = option(0.15, "The level to readmit.", _LEVEL)
 
     name = "purposeful"
-
-    def __post_init__(self) -> None:
-        require_within(self, 0, 1, "alpha_screen", "alpha_stay", "alpha_readmit")
-        require_within(self, 0, math.inf, "max_change")
 
     def selector(self, layout: Layout, model: Model) -> Selector:
         return PurposefulRule(

@@ -12,7 +12,7 @@ from jaxsel.models import Fit, Problem, Terms, TermTests, fit_columns
 from jaxsel.models.estimates import estimates
 from jaxsel.models.neighbours import columns_of, included_in, toggle
 from jaxsel.models.newton import Guess, unfitted
-from jaxsel.models.significance import Trouble
+from jaxsel.models.trouble import Trouble
 from jaxsel.pytrees import Values, blank, choose, put
 from jaxsel.selection.base import Selection
 from jaxsel.status import Status
@@ -118,22 +118,12 @@ class Rule(ABC):
             at_limit = (move.stop == Stop.RUNNING) & (state.taken + 1 >= limit)
             stop = jnp.where(failed, Stop.FAILED, jnp.where(at_limit, Stop.STEP_LIMIT, move.stop))
             step = move.step._replace(action=jnp.where(failed | at_limit, 0, move.step.action))
-            # One moving term gives a warm start. Several give a fresh fit, which checks aliasing.
-            columns, guess = toggle(problem, terms, fit, move.toggled.argmax())
-            single, moved = move.toggled.sum() == 1, move.toggled.any()
-            moving = problem.with_intercept(move.toggled[terms.of_column], False)
-            entering = moving & ~columns_of(
-                problem, terms, included_in(problem, terms, fit.columns)
-            )
-            asked = (fit.columns & ~moving) | entering
-            guess = choose(single, guess, fit.guess())
+            columns, guess, aliased = _moved(problem, terms, fit, state, move.toggled)
             return _Search(
-                jnp.where(single, columns, asked),
-                guess._replace(trusted=guess.trusted & (single | ~moved)),
+                columns,
+                guess,
                 fit,
-                (state.aliased & ~moving)
-                | (state.columns & ~fit.columns)
-                | (single & asked & ~columns),
+                aliased,
                 trouble,
                 move.memory,
                 stop.astype(jnp.int32),
@@ -161,23 +151,41 @@ class Rule(ABC):
         return self._report(problem, terms, end)
 
     def _report(self, problem: Problem, terms: Terms, end: _Search) -> Selection:
-        limited = jnp.where(end.stop == Stop.STEP_LIMIT, Status.STEP_LIMIT, Status.OK)
-        trouble = end.trouble.worse(Trouble(limited.astype(jnp.int32), end.fit.step))
-        dropped, steps = jnp.zeros_like(terms.forced), end.steps
+        trouble = end.trouble.also(end.stop == Stop.STEP_LIMIT, Status.STEP_LIMIT)
+        dropped, hidden, steps = jnp.zeros_like(terms.forced), None, end.steps
         if screened := self.screen(problem, terms, end.fit):
             step, trouble = screened[0], trouble.worse(screened[1])
             step = step._replace(action=jnp.where(end.stop == Stop.FAILED, 0, step.action))
             dropped, steps = step.action == Action.LEAVE_OUT, put(steps, end.taken, step)
-        result = estimates(problem, end.fit, end.fit.columns | end.aliased, trouble)
-        hidden = problem.with_intercept(dropped[terms.of_column], False) & ~jnp.isnan(result.coef)
-        result = result._replace(
-            coef=jnp.where(hidden, 0.0, result.coef), se=jnp.where(hidden, jnp.nan, result.se)
-        )
+            hidden = problem.with_intercept(dropped[terms.of_column], False)
+        result = estimates(problem, end.fit, end.fit.columns | end.aliased, trouble, hidden)
         fitted = included_in(problem, terms, end.fit.columns)
-        usable = problem.model.usable(result.status)
-        return Selection(
-            fitted & ~dropped & usable, result, {"stop": end.stop, "fitted": fitted}, steps
-        )
+        selected = fitted & ~dropped & problem.model.usable(result.status)
+        return Selection(selected, result, {"stop": end.stop, "fitted": fitted}, steps, end.fit)
+
+
+def _moved(
+    problem: Problem, terms: Terms, fit: Fit, state: _Search, toggled: Array
+) -> tuple[Array, Guess, Array]:
+    """The next fit's columns and its start, and the columns that are missing for being aliased.
+
+    One moving term gives a warm start. Several give a fresh fit, which checks aliasing itself.
+    """
+    single, still = toggled.sum() == 1, ~toggled.any()
+    moving = problem.with_intercept(toggled[terms.of_column], False)
+    of_included = columns_of(problem, terms, included_in(problem, terms, fit.columns))
+    staying, entering = fit.columns & ~moving, moving & ~of_included
+    estimable, warm = toggle(problem, terms, fit, toggled.argmax())
+    guess = choose(single, warm, fit.guess())
+
+    aliased_before = state.aliased & ~moving
+    aliased_in_fit = state.columns & ~fit.columns
+    aliased_on_entry = single & entering & ~estimable
+    return (
+        jnp.where(single, estimable, staying | entering),
+        guess._replace(trusted=guess.trusted & (single | still)),
+        aliased_before | aliased_in_fit | aliased_on_entry,
+    )
 
 
 def first_of(scores: Array, eligible: Array) -> Array:

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models import Fit, Problem, Terms, fit_columns, term_tests
+from jaxsel.models.dispersion import Test
 from jaxsel.models.estimates import estimates
 from jaxsel.models.neighbours import columns_of, included_in
-from jaxsel.models.significance import Test
 from jaxsel.pytrees import Values, record, static
 from jaxsel.selection.base import Selection
 from jaxsel.selection.driver import (
@@ -35,7 +35,7 @@ class FixedModel:
         fit = fit_columns(problem, columns)
         result = estimates(problem, fit, columns)
         selected = included_in(problem, terms, fit.columns)
-        return Selection(selected & problem.model.usable(result.status), result, {})
+        return Selection(selected & problem.model.usable(result.status), result, {}, fit=fit)
 
 
 def _with_parts(terms: Terms, passed: Array, outside: Array) -> Array:
@@ -59,7 +59,7 @@ class Screening(Rule):
 
     def move(self, problem: Problem, terms: Terms, fit: Fit, memory: Array) -> Move:
         outside = memory & self.offered & ~terms.forced
-        remove: Test = "f" if self.test == "f" else "wald"
+        remove: Test = self.test if problem.model.family.quadratic else "wald"
         tests = term_tests(problem, terms, fit, outside, self.test, remove)
         passed = outside & (tests.df > 0) & (tests.log_p <= jnp.log(self.alpha))
         passed = _with_parts(terms, passed, outside)

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models import Fit, Problem, Terms, TermTests, term_tests
-from jaxsel.models.data import standard_deviation
+from jaxsel.models.dispersion import Test
 from jaxsel.models.neighbours import included_in
-from jaxsel.models.significance import Test, Trouble
+from jaxsel.models.significance import removal_tests
+from jaxsel.models.trouble import Trouble
 from jaxsel.pytrees import Values, put, record, static
 from jaxsel.selection.driver import (
     Move,
@@ -49,6 +50,7 @@ class Stepping(Rule):
     tau: Values  # ABE's threshold; infinite for no veto
     watched: Values  # (T,) the terms whose coefficients the veto protects
     screen_alpha: Values
+    holds_parts: Values  # (T,) the interactions whose parts pass the screen with them
     criterion: Criterion = static()
     enter_test: Test = static()
     remove_test: Test = static()
@@ -60,9 +62,7 @@ class Stepping(Rule):
 
     def start(self, problem: Problem, terms: Terms) -> tuple[Array, _Memory]:
         included = jnp.where(self.start_full, self.offered, terms.forced)
-        data, scale = problem.data, problem.scale
-        if problem.model.family.least_squares:
-            scale /= standard_deviation(data.y, data)
+        scale = problem.scale / problem.model.family.dispersion.outcome_units(problem.data)[1]
         seen = jnp.tile(included, (self.max_steps(len(included)), 1))
         memory = _Memory(seen, jnp.int32(0), jnp.array(False), scale)
         return included, memory
@@ -89,7 +89,7 @@ class Stepping(Rule):
         weak = leaving & (tests.df > 0) & (evidence < to_stay)
         watched = fit.columns & problem.with_intercept(self.watched[terms.of_column], False)
         changes = watched_changes(problem, terms, watched, tests.change * memory.scale)
-        limit = self.tau if problem.model.family.least_squares else jnp.log1p(self.tau)
+        limit = problem.model.family.dispersion.standardised_change(self.tau)
         vetoed = weak & (changes.max(axis=1) >= limit) & (changes.max(axis=1) > 0)
         remove = first_of(-evidence, weak & ~vetoed)
         examined = vetoed & (evidence <= jnp.where(remove, evidence, jnp.inf).min())
@@ -118,10 +118,11 @@ class Stepping(Rule):
     def screen(self, problem: Problem, terms: Terms, fit: Fit) -> tuple[Step, Trouble] | None:
         if self.screen_test is None:
             return None
-        free = included_in(problem, terms, fit.columns) & ~terms.forced
-        enter: Test = "f" if self.screen_test == "f" else "score"
-        tests = term_tests(problem, terms, fit, free, enter, self.screen_test)
+        inside = included_in(problem, terms, fit.columns)
+        free = inside & ~terms.forced
+        tests = removal_tests(problem, terms, fit, free, self.screen_test)
         fails = free & ~(tests.log_p < jnp.log(self.screen_alpha))
+        fails &= ~held_in(terms, inside & ~fails & self.holds_parts)
         return Step.of(actions(leave_out=fails), tests), tests.trouble
 
     def _evidence(self, problem: Problem, tests: TermTests) -> tuple[Array, Values, Values]:

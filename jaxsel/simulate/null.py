@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models import Data
+from jaxsel.models.data import ROLES
 from jaxsel.models.ordering import sort_order
 from jaxsel.precision import require_float64
 
@@ -28,5 +29,5 @@ def null_data(key: Array, data: Data, scheme: NullScheme = "permutation") -> Dat
     else:
         shuffled = sort_order([data.strata, lots])
         rows = jnp.zeros_like(shuffled).at[sort_order([data.strata])].set(shuffled)
-    time = None if data.time is None else jnp.asarray(data.time)[rows]
-    return data._replace(y=jnp.asarray(data.y)[rows], time=time)
+    outcome = {name: values for name, values in data.roles().items() if ROLES[name].outcome}
+    return data._replace(**{name: jnp.asarray(values)[rows] for name, values in outcome.items()})

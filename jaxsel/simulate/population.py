@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models import Data
+from jaxsel.models.data import ROLES
 from jaxsel.precision import require_float64
 from jaxsel.pytrees import Values, record
 from jaxsel.simulate.covariates import Columns, Source, combine, product
@@ -25,7 +26,7 @@ class People(NamedTuple):
     def data(self, terms: Sequence[str]) -> Data:
         """The data set with one column for each covariate or interaction in `terms`."""
         x = jnp.stack([product(self.covariates, term) for term in terms], axis=1)
-        return Data(x, self.y, self.time, self.strata)
+        return Data(x, **{name: a for name, a in self._asdict().items() if name in ROLES})
 
     def take(self, rows: Array) -> "People":
         """Some of the people."""

@@ -58,14 +58,10 @@ class Chunks:
             except FileNotFoundError:  # removed as damaged while another segment was read
                 continue
             if _checksum(content) == checksum:
-                found = (
-                    rows(
-                        _decode(content, len(span)),
-                        segment.start - span.start,
-                        segment.stop - span.start,
-                    )
-                    | found
-                )
+                own = _decode(content, len(span))
+                own = rows(own, segment.start - span.start, segment.stop - span.start)
+                # Results of format 1 give way to those that were computed to replace them.
+                found = own | {k: v for k, v in found.items() if k not in own or "lower" in v}
             elif repair:
                 logging.getLogger("jaxsel").warning("%s is damaged, and is computed again.", path)
                 path.unlink(missing_ok=True)
@@ -100,39 +96,46 @@ def _encode(scenario: str, span: range, results: dict[Label, Records]) -> bytes:
         "setting": pa.array([setting for _, setting in results]).take(which),
         "replicate": pa.array(np.tile(np.arange(span.start, span.stop), len(results))),
     }
-    for name in next(iter(results.values())):
-        values = np.concatenate([records[name] for records in results.values()])
-        if name == "status":
-            columns[name] = pa.array(_CAUSES).take(values)
-        elif values.ndim == 2:
-            columns[name] = pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-        else:
-            columns[name] = pa.array(values)
+    for name, like in {k: a for records in results.values() for k, a in records.items()}.items():
+        kind = _column(name, like[:0]).type
+        columns[name] = pa.concat_arrays(
+            [
+                _column(name, records[name]) if name in records else pa.nulls(len(span), kind)
+                for records in results.values()
+            ]
+        )
     sink = pa.BufferOutputStream()
-    # With Arrow's schema the lists' lengths would be types, and scenarios unreadable together.
     words = ["scenario", "method", "setting", "status"]
     pq.write_table(pa.table(columns), sink, use_dictionary=words, store_schema=False)
     return sink.getvalue().to_pybytes()
 
 
+def _column(name: str, values: np.ndarray) -> pa.Array:
+    if name == "status":
+        return pa.array(_CAUSES).take(values)
+    if values.ndim == 1:
+        return pa.array(values)
+    starts = values.shape[1] * np.arange(len(values) + 1, dtype=np.int32)
+    return pa.ListArray.from_arrays(starts, values.ravel())
+
+
 def _decode(content: bytes, length: int) -> dict[Label, Records]:
     table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
-    arrays = {}
+    starts = range(0, len(table), length)
+    labels = [(table["method"][j].as_py(), table["setting"][j].as_py()) for j in starts]
+    found: dict[Label, Records] = {label: {} for label in labels}
     for name in table.column_names[4:]:
         column = table[name].combine_chunks()
+        owners = [label for label, j in zip(labels, starts, strict=True) if column[j].is_valid]
+        column = column.drop_null()
         if name == "status":
             causes = column.dictionary_encode()
-            codes = np.array(
-                [_CAUSES.index(cause) for cause in causes.dictionary.to_pylist()], np.int32
-            )
-            arrays[name] = codes[causes.indices.to_numpy()]
+            codes = np.array([_CAUSES.index(c) for c in causes.dictionary.to_pylist()], np.int32)
+            values = codes[causes.indices.to_numpy()]
         elif pa.types.is_nested(column.type):
-            arrays[name] = column.flatten().to_numpy(zero_copy_only=False).reshape(len(table), -1)
+            values = column.flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
         else:
-            arrays[name] = column.to_numpy(zero_copy_only=False)
-    return {
-        (table["method"][start].as_py(), table["setting"][start].as_py()): {
-            name: values[start : start + length] for name, values in arrays.items()
-        }
-        for start in range(0, len(table), length)
-    }
+            values = column.to_numpy(zero_copy_only=False)
+        for number, label in enumerate(owners):
+            found[label][name] = values[number * length : (number + 1) * length]
+    return found

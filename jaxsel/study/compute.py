@@ -14,16 +14,17 @@ from jax import Array
 
 from jaxsel.batch.executor import pieces, replicate_key, stream, to_host
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import Select
+from jaxsel.batch.jobs import Select, Task
 from jaxsel.batch.program import Program
 from jaxsel.errors import StudyError
 from jaxsel.models import Data, Model
+from jaxsel.models.data import ROLES
 from jaxsel.models.performance import performance
 from jaxsel.simulate import Population, null_data
 from jaxsel.simulate.designs import Design
 from jaxsel.simulate.null import NullScheme
 from jaxsel.simulate.sampling import unfilled
-from jaxsel.study.records import Label, Records, join
+from jaxsel.study.records import LEVEL, Label, Records, join, records_of
 from jaxsel.study.scenario import Scenario
 from jaxsel.study.variants import Variant
 
@@ -89,8 +90,8 @@ class Engine:
     def selection(self, variant: Variant) -> tuple[Program, Any]:
         """The program of a method, and its shared inputs."""
         scenario = self.scenario
-        selector = variant.method.repeated().selector(scenario.layout, scenario.model)
-        shared = selector, scenario.layout.arrays, stream(self.seed, scenario.name, *variant.label)
+        root = stream(self.seed, scenario.name, *variant.label)
+        shared = Task.of(variant.method.repeated(), scenario.layout, scenario.model, root, LEVEL)
         one = self.simulator.output()[0], _NUMBER
         return self._program(variant.label, Select(scenario.model), shared, one), shared
 
@@ -149,14 +150,12 @@ class Engine:
             for variant, (program, shared) in zip(variants, programs, strict=True):
                 if stop is not None and stop.is_set():
                     raise CancelledError
-                selected, estimates, *_ = program(shared, (data, numbers), count)
-                found = {"selected": selected, **estimates._asdict()}
-                found = {name: found[name] for name in ("status", "selected", "coef", "se")}
+                found = program(shared, (data, numbers), count)
+                measures = {}
                 if fresh is not None:
-                    measures = self.validation()(None, (fresh, estimates.coef), count)
-                    found |= {f"prediction_{name}": values for name, values in measures.items()}
-                found = to_host(found, count)
-                parts[-1][variant.label] = found | {"usable": model.usable(found["status"])}
+                    measures = self.validation()(None, (fresh, found.estimates.coef), count)
+                found, measures = to_host((found, measures), count)
+                parts[-1][variant.label] = records_of(found, measures, variant.method, model)
         return join(parts)
 
 
@@ -177,10 +176,10 @@ def compute(
 def regenerate(scenario: Scenario, number: int, seed: int) -> pd.DataFrame:
     """One replicate's data."""
     chunk = Engine(scenario, seed, Hardware.find(), 1).draw(range(number, number + 1))
-    x, y, time, strata, _ = jax.tree.map(lambda values: np.array(values[0]), to_host(chunk, 1))
-    frame = pd.DataFrame(x, columns=list(scenario.layout.columns))
-    for name, values in {"y": y, "time": time, "stratum": strata}.items():
-        if values is not None:
+    data = jax.tree.map(lambda values: np.array(values[0]), to_host(chunk, 1))
+    frame = pd.DataFrame(data.x, columns=list(scenario.layout.columns))
+    for role, values in data.roles().items():
+        if name := ROLES[role].column:
             while name in frame:
                 name += "_"
             frame[name] = values

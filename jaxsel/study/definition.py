@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxsel.batch.jobs import check_fits
+from jaxsel.batch.jobs import Task, check_fits
 from jaxsel.errors import StudyError, require, unknown
 from jaxsel.files import resolved
 from jaxsel.study import grids
@@ -163,7 +163,7 @@ class Study:
                     check_fits(
                         variant.method, scenario.layout, scenario.model, scenario.design.size
                     )
-                    variant.method.selector(scenario.layout, scenario.model)
+                    Task.of(variant.method, scenario.layout, scenario.model, None)
                 self._variants[scenario.name].append(variant)
 
     def _check_methods(self, scenario: Scenario) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jaxsel.errors import require
-from jaxsel.selection.base import shown
+from jaxsel.selection.options import shown
 
 Spec = dict[str, Any]
 

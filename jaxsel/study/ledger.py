@@ -39,7 +39,7 @@ class Entry:
 
     def admit(self, outline: Outline, code: Code) -> list[Label | None]:
         """Add a run. Gives the methods to compute again, among which None stands for all."""
-        now = resolve(outline)
+        now = resolve(outline) | {"centre_products": outline.centre_products}
         if self.fingerprint != outline.fingerprint or not _close(self.resolved or now, now):
             raise Redefined(f"the scenario {outline.name!r}")
         self.resolved = self.resolved or now

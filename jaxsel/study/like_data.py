@@ -45,15 +45,11 @@ def fitted(dataset: Dataset, true_terms: list[str] | None, forced: list[str]) ->
     """The scenario keys of the model with `true_terms`, fitted to the data.
 
     By default those are the forced terms and the ones with p < 0.05 in the full model, with their
-    parts. A Cox model gives only its hazard ratios and its share of censoring: the times are
-    exponential and the follow-up uniform.
+    parts.
     """
-    family, layout = dataset.model.family.name, dataset.layout
+    family, layout = dataset.model.family, dataset.layout
     require(dataset.settings["outcome"] != _NO_OUTCOME, "Fitted effects need `data.outcome`.")
-    require(
-        family in ("logistic", "linear", "cox") and dataset.data.strata is None,
-        "Effects can be fitted only by logistic, linear and Cox models, without strata.",
-    )
+    require(dataset.data.strata is None, "Effects cannot be fitted with strata or matched sets.")
     dataset = replace(dataset, model=replace(dataset.model, robust=False, keep_separated=False))
     if true_terms is None:
         tests = select_in(dataset, Full()).term_tests
@@ -66,15 +62,6 @@ def fitted(dataset: Dataset, true_terms: list[str] | None, forced: list[str]) ->
     coef = select_in(dataset, Fixed(true_terms)).table["coef"].dropna()
     effects, intercept = coef.drop(INTERCEPT, errors="ignore"), float(coef.get(INTERCEPT, 0.0))
     predictor = dataset.data.x @ effects.reindex(list(layout.columns), fill_value=0.0).to_numpy()
-    keys: dict[str, Any] = {"effects": effects.to_dict()}
-    if family == "cox":
-        keys["outcome"] = {"distribution": "weibull", "intercept": -float(predictor.mean())}
-        if censored := 1 - float(dataset.data.y.mean()):
-            keys["outcome"]["follow_up"], keys["targets"] = [0.0, 1.0], {"censoring": censored}
-    elif family == "linear":
-        rss = ((dataset.data.y - intercept - predictor) ** 2).sum()
-        sd = float(np.sqrt(rss / (dataset.n_used - len(coef))))
-        keys["outcome"] = {"distribution": "normal", "intercept": intercept, "sd": sd}
-    else:
-        keys["outcome"] = {"distribution": "bernoulli", "intercept": intercept}
-    return keys
+    keys = family.imitate(dataset.data, intercept + predictor, len(coef))
+    keys["outcome"]["intercept"] = intercept + keys["outcome"].get("intercept", 0.0)
+    return {"effects": effects.to_dict(), **keys}

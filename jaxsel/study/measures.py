@@ -1,16 +1,17 @@
 """The tidy tables of one scenario (Morris, White and Crowther, 2019), summed block by block."""
 
+import pickle
+import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
 
 from jaxsel.status import Status
 from jaxsel.study.moments import Differences, Measure, Moments
-from jaxsel.study.records import Label, Outline, Records, in_blocks
+from jaxsel.study.records import DETAIL, Label, Outline, Records, in_blocks
 
 TABLES = {
     "selection": [
@@ -43,20 +44,63 @@ TABLES = {
 }
 
 _BLOCK = 256
-_UPPER = 0.975  # of 95% intervals
+_HELD_BYTES = 2**25  # of replicates that wait for their benchmark; more go to a temporary file
+_SHARED = ("status", "usable", "selected", "coef", "se", "lower", "upper")
 _PROPORTIONS = ("true_model_rate", "biased", "correct", "inflated")
+
+
+class Truth(NamedTuple):
+    """What every measure of a scenario is about."""
+
+    coef: np.ndarray  # (p,)
+    terms: np.ndarray  # (T,) those that a method should select
+    benchmark: int | None = None  # the method whose mean estimate `coef` is
+
+    @classmethod
+    def generating(cls, outline: Outline) -> "Truth":
+        """The model from which the outcomes were drawn."""
+        effects = np.array(outline.effects)
+        return cls(
+            effects, np.bincount(outline.term_of_column, effects != 0, len(outline.terms)) > 0
+        )
 
 
 def summarise(
     outline: Outline, parts: Iterable[dict[Label, Records]], benchmark: str | None
 ) -> dict[str, pd.DataFrame]:
     """Every table of a scenario, from its replicates in order."""
-    tally = _Tally(outline, benchmark)
-    for block in in_blocks(parts, _BLOCK):
-        with np.errstate(all="ignore"):
-            tally.add(block)
+    blocks = in_blocks(parts, _BLOCK)
+    with tempfile.SpooledTemporaryFile(_HELD_BYTES) as waiting:
+        truth = Truth.generating(outline)
+        if benchmark is not None:
+            truth, blocks = _about_benchmark(outline, benchmark, blocks, waiting)
+        tally = _Tally(outline, truth)
+        for block in blocks:
+            with np.errstate(all="ignore"):
+                tally.add(block)
     with np.errstate(all="ignore"):
         return tally.tables()
+
+
+def _about_benchmark(
+    outline: Outline, benchmark: str, blocks: Iterable[dict[Label, Records]], waiting: IO[bytes]
+) -> tuple[Truth, Iterator[dict[Label, Records]]]:
+    """The truth is known only after a first pass, so the blocks wait in a file for a second.
+
+    A term that the benchmark never has is not true, whatever its generating effect.
+    """
+    method = [name for name, _ in outline.labels].index(benchmark)
+    means, ever, count = Moments(), np.zeros(len(outline.terms), bool), 0
+    for block in blocks:
+        records = block[outline.labels[method]]
+        means.add(records["coef"][:, outline.has_intercept :])
+        ever |= records["selected"].any(axis=0)
+        pickle.dump(block, waiting)
+        count += 1
+    waiting.seek(0)
+    with np.errstate(all="ignore"):
+        truth = Truth(means.mean().value, Truth.generating(outline).terms & ever, method)
+    return truth, (pickle.load(waiting) for _ in range(count))
 
 
 def combine(by_scenario: list[dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
@@ -70,11 +114,10 @@ def combine(by_scenario: list[dict[str, pd.DataFrame]]) -> dict[str, pd.DataFram
 
 
 class _Tally:
-    def __init__(self, outline: Outline, benchmark: str | None) -> None:
+    def __init__(self, outline: Outline, truth: Truth) -> None:
         self.outline, self.labels = outline, outline.labels
-        self.benchmark = next((j for j, (m, _) in enumerate(self.labels) if m == benchmark), None)
-        self.effects = np.array(outline.effects)
-        self.true = np.bincount(outline.term_of_column, self.effects != 0, len(outline.terms)) > 0
+        self.effects, self.true, self.benchmark = truth
+        self.details: dict[tuple[int, str], Moments] = defaultdict(Moments)
         self.free = ~np.array(outline.forced)
         self.moments: dict[str, Moments] = defaultdict(Moments)
         self.differences = Differences()
@@ -83,7 +126,15 @@ class _Tally:
 
     def add(self, block: dict[Label, Records]) -> None:
         """Arrays here are (replicates, methods, ...)."""
-        names = block[self.labels[0]]
+        names = [
+            name
+            for name in block[self.labels[0]]
+            if name in _SHARED or name.startswith("prediction_")
+        ]
+        for j, label in enumerate(self.labels):
+            for name, detail in block[label].items():
+                if name.startswith(DETAIL) and detail.ndim == 1:
+                    self.details[j, name].add(np.where(block[label]["usable"], detail, np.nan))
         found = {n: np.stack([block[label][n] for label in self.labels], axis=1) for n in names}
         status, usable = found["status"], found["usable"]
         failed = np.nonzero(status)
@@ -130,19 +181,15 @@ class _Tally:
 
     def _by_column(self, found: Records) -> dict[str, np.ndarray]:
         outline = self.outline
-        coef, se = (found[name][..., outline.has_intercept :] for name in ("coef", "se"))
-        known, selected = ~np.isnan(coef), found["selected"][..., outline.term_of_column]
-        quantile = ndtri(_UPPER)
-        if outline.family == "linear":
-            fitted = (~np.isnan(found["se"])).sum(axis=2, keepdims=True)
-            df = np.maximum(outline.n - np.arange(coef.shape[2] + 2), 1)
-            quantile = stdtrit(df, _UPPER)[fitted]
-        margin = quantile * np.where(np.isnan(se), 0.0, se)
-        covers = np.where(known, np.abs(coef - self.effects) <= margin, np.nan)
+        coef, se, lower, upper = (
+            found[name][..., outline.has_intercept :] for name in ("coef", "se", "lower", "upper")
+        )
+        known, selected = ~np.isnan(lower), found["selected"][..., outline.term_of_column]
+        covers = np.where(known, (lower <= self.effects) & (self.effects <= upper), np.nan)
         values = {
             "coef": coef,
             "covers": covers,
-            "rejects": np.where(known, selected & (np.abs(coef) > margin), np.nan),
+            "rejects": np.where(known, selected & ((lower > 0) | (upper < 0)), np.nan),
             "coef_selected": np.where(selected, coef, np.nan),
             "variance_selected": np.where(selected, se**2, np.nan),
             "covers_selected": np.where(selected, covers, np.nan),
@@ -156,7 +203,7 @@ class _Tally:
         coef, chosen = of["coef"], of["coef_selected"]
         bias = coef.mean(target)
         if self.benchmark is not None:
-            target, bias = coef.mean().value[self.benchmark], of["from_benchmark"].mean()
+            bias = of["from_benchmark"].mean()
         return {
             "mean": coef.mean(),
             "bias": bias,
@@ -203,12 +250,23 @@ class _Tally:
             methods.iloc[j].to_dict() | {"cause": Status(code).cause, "replicates": n, "used": used}
             for (j, code, used), n in sorted(self.failures.items())
         ]
+        details = [
+            _long(
+                Measure(*np.reshape(moments.mean(), (3, 1, 1))),
+                methods[j : j + 1],
+                _named("statistic", [name]),
+            )
+            for (j, name), moments in sorted(self.details.items())
+        ]
         about = {"title": outline.title, "n": outline.n}
         tables = {
             "selection": _long(Measure(*(a.T for a in rates)), terms, methods).rename(
                 columns={"value": "percent"}
             ),
-            "summary": _long(_stack(summary), methods, _named("statistic", summary)),
+            "summary": pd.concat(
+                [_long(_stack(summary), methods, _named("statistic", summary)), *details],
+                ignore_index=True,
+            ),
             "estimates": _long(
                 Measure(*(a.swapaxes(0, 1) for a in _stack(estimates))),
                 _named("term", outline.columns),

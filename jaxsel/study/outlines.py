@@ -35,4 +35,5 @@ def outline(scenario: Scenario, variants: list[Variant]) -> Outline:
             }
             for v in variants
         ],
+        scenario.model.centre_products,
     )

@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from jaxsel.analysis.intervals import intervals
+from jaxsel.models import Inference, Model
+from jaxsel.selection import Method, Selection
+
+#: Of the intervals that a study scores.
+LEVEL = 0.95
+#: Begins the name of a method's detail that is an amount. One that is a code has its own name.
+DETAIL = "detail_"
 #: A method and its setting.
 Label = tuple[str, str]
-#: One method's arrays, a row for each replicate: status, usable, selected (T), coef (k), se (k),
-#: and any measures of prediction.
+#: One method's arrays, a row for each replicate: status, usable, selected (T); coef, se, lower
+#: and upper (k); any measures of prediction; and the method's details.
 Records = dict[str, np.ndarray]
 
 
@@ -31,6 +39,7 @@ class Outline:
     effects: list[float]
     constants: dict[str, float]
     methods: list[dict[str, Any]]  # method, setting, parameters and fingerprint
+    centre_products: bool = False
 
     @property
     def labels(self) -> list[Label]:
@@ -38,12 +47,48 @@ class Outline:
         return [(method["method"], method["setting"]) for method in self.methods]
 
 
-def join(parts: Sequence[dict[Label, Records]]) -> dict[Label, Records]:
-    """Consecutive ranges of replicates as one."""
+def records_of(
+    found: Selection, measures: dict[str, np.ndarray], method: Method, model: Model
+) -> Records:
+    """What is kept of a method's selections. A column that it left out has the interval [0, 0]."""
+    estimates = found.estimates
+    infers = (estimates.inference != Inference.NONE)[:, None]
+    left_out = infers & (estimates.coef == 0) & np.isnan(estimates.se)
+    lower, upper = (np.where(left_out & np.isnan(a), 0.0, a) for a in intervals(estimates, LEVEL))
     return {
-        label: {name: np.concatenate([part[label][name] for part in parts]) for name in records}
-        for label, records in parts[0].items()
+        "status": estimates.status,
+        "usable": model.usable(estimates.status),
+        "selected": found.selected,
+        "coef": estimates.coef,
+        "se": estimates.se,
+        "lower": lower,
+        "upper": upper,
+        **{f"prediction_{name}": values for name, values in measures.items()},
+        **{
+            (DETAIL if detail.codes is None else "") + name: found.summary[name].astype(float)
+            for name, detail in method.details.items()
+        },
     }
+
+
+def join(parts: Sequence[dict[Label, Records]]) -> dict[Label, Records]:
+    """Consecutive ranges of replicates as one. A detail that some of them lack is missing there."""
+
+    def joined(pieces: list[Records]) -> Records:
+        like = {name: values for records in pieces for name, values in records.items()}
+        return {
+            name: np.concatenate(
+                [
+                    records[name]
+                    if name in records
+                    else np.full((len(records["status"]), *values.shape[1:]), np.nan)
+                    for records in pieces
+                ]
+            )
+            for name, values in like.items()
+        }
+
+    return {label: joined([part[label] for part in parts]) for label in parts[0]}
 
 
 def rows(part: dict[Label, Records], start: int, stop: int | None) -> dict[Label, Records]:

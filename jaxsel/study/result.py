@@ -14,6 +14,7 @@ from jaxsel.models.terms import positions
 from jaxsel.presentable import Presentable
 from jaxsel.status import Status
 from jaxsel.study.measures import TABLES, combine, summarise
+from jaxsel.study.migration import upgraded
 from jaxsel.study.records import Label, Outline, Records, join
 from jaxsel.study.store import Manifest, Store
 
@@ -71,14 +72,15 @@ class StudyResult(Presentable):
         outline = outlines[positions([scenario], [o.name for o in outlines], "scenario")[0]]
         parts = _stored(Store(str(self.folder)), outline, self.manifest.replicates)
         columns = ["(Intercept)"] * outline.has_intercept + outline.columns
-        names = {"selected": outline.terms, "coef": columns, "se": columns}
+        by_column = ("coef", "se", "lower", "upper")
         frames = []
         for (method, setting), records in join(list(parts)).items():
             values: dict[str, Any] = {"method": method, "setting": setting}
             values["replicate"] = np.arange(self.manifest.replicates)
             for key, array in records.items():
-                if key in names:
-                    values |= {f"{key}.{name}": array[:, j] for j, name in enumerate(names[key])}
+                if array.ndim == 2:
+                    names = columns if key in by_column else outline.terms
+                    values |= {f"{key}.{name}": array[:, j] for j, name in enumerate(names)}
                 else:
                     values[key] = array
             values["status"] = np.array([status.cause for status in Status])[records["status"]]
@@ -103,4 +105,4 @@ def _stored(store: Store, outline: Outline, replicates: int) -> Iterator[dict[La
                 f"In {store.folder}, replicates {segment.start} to {segment.stop - 1} of "
                 f"{outline.name!r} are missing or damaged. Run the study again to compute them."
             )
-        yield {label: found[label] for label in outline.labels}
+        yield {label: upgraded(found[label], outline.n, outline.family) for label in outline.labels}

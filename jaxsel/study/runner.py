@@ -20,6 +20,7 @@ from jaxsel.study.compute import Engine
 from jaxsel.study.definition import Study
 from jaxsel.study.fingerprint import plain
 from jaxsel.study.measures import combine, summarise
+from jaxsel.study.migration import reusable
 from jaxsel.study.records import Label, Records, count
 from jaxsel.study.result import StudyResult
 from jaxsel.study.store import Manifest, Store
@@ -178,6 +179,7 @@ def _order(task: _Task, gate: _Gate) -> Order:
     """Read what is stored of a task, and say what is missing."""
     scenario, chunks = task.engine.scenario, task.chunks
     found = {} if chunks is None else chunks.read(task.replicates, task.files, repair=True)
+    found = reusable(found, task.variants, scenario)
 
     def finish(new: Results) -> Results:
         if new and chunks is not None:

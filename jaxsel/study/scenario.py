@@ -11,8 +11,10 @@ import numpy as np
 from jaxsel import simulate
 from jaxsel.batch.jobs import check_size
 from jaxsel.errors import require, unknown
-from jaxsel.models import ConditionalLogistic, Cox, Layout, Model
+from jaxsel.models import Layout, Model
 from jaxsel.models.factory import make_model
+from jaxsel.models.families import FAMILIES
+from jaxsel.models.pattern import Promised
 from jaxsel.simulate import Population
 from jaxsel.simulate.covariates import factors
 from jaxsel.simulate.designs import Design
@@ -22,13 +24,14 @@ from jaxsel.study.covariates import Covariates, build_covariates
 from jaxsel.study.fingerprint import fingerprint
 from jaxsel.study.schema import parse, parse_kind, place
 
-#: For each distribution: its keys, its outcome, and the family that analyses it by default.
-_OUTCOMES: dict[str, tuple[type, Callable, str | None]] = {
-    "bernoulli": (schema.BernoulliKeys, simulate.Bernoulli, "logistic"),
-    "normal": (schema.NormalKeys, simulate.Gaussian, "linear"),
-    "weibull": (schema.WeibullKeys, simulate.Weibull, "cox"),
-    "poisson": (schema.BernoulliKeys, simulate.Counts, None),
+#: For each distribution: its outcome, and the first family that draws it.
+_OUTCOMES: dict[str, tuple[Any, str]] = {
+    family.distribution.name: (family.distribution, name)
+    for name, family in reversed(FAMILIES.items())
+    if family.distribution is not None
 }
+#: The keys of those that have more than an intercept.
+_PARAMETERS = {"normal": schema.NormalKeys, "weibull": schema.WeibullKeys}
 _DESIGNS: dict[str, tuple[type, Callable]] = {
     "cohort": (schema.CohortKeys, simulate.Cohort),
     "case_control": (schema.CaseControlKeys, simulate.CaseControl),
@@ -85,6 +88,8 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
     keys: schema.ScenarioKeys = parse(schema.ScenarioKeys, spec)
     identity = {key: value for key, value in spec.items() if key != "title"}
     identity["order"] = list(keys.covariates)
+    if "analysis" in identity:  # format 1 had no such key, so the outline holds it instead
+        identity["analysis"] = {k: v for k, v in keys.analysis.items() if k != "centre_products"}
     resampled, relations = None, {}
     if keys.data is not None:
         from jaxsel.study import like_data
@@ -126,7 +131,7 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
     check_size(drawn, max(len(layout.columns), len(covariates.variables)))
     with place("analysis"):
         model = _model(parse(schema.AnalysisKeys, keys.analysis), family, outcome, design)
-    flips = isinstance(outcome, simulate.Bernoulli) and not isinstance(design, simulate.Matched)
+    flips = _properties(outcome) == (True, ("y",)) and not isinstance(design, simulate.Matched)
     require(keys.null != "coin_flip" or flips, "null: coin flips need an unmatched 0/1 outcome.")
     population = Population(covariates.source, effects, outcome, intercept)
     return Scenario(
@@ -149,8 +154,8 @@ def _outcome(table: dict[str, Any]) -> tuple[Any, float, str | None]:
     if callable(custom := table.get("distribution")):
         rest = {key: value for key, value in table.items() if key != "distribution"}
         return jax.tree_util.Partial(custom), parse(schema.BernoulliKeys, rest).intercept, None
-    (kind, make, family), rest = parse_kind(table, "distribution", _OUTCOMES, "bernoulli")
-    options: dict[str, Any] = dict(parse(kind, rest))
+    (make, family), rest = parse_kind(table, "distribution", _OUTCOMES, "bernoulli")
+    options: dict[str, Any] = dict(parse(_PARAMETERS.get(make.name, schema.BernoulliKeys), rest))
     low, high = options.get("follow_up") or (0, 0)
     require(low <= high, "follow_up: the shortest time comes first.")
     intercept = options.pop("intercept")
@@ -165,8 +170,11 @@ def _design(table: dict[str, Any], covariates: Covariates, outcome: Any) -> Desi
             require(name in covariates.names, unknown("covariate", name, covariates.names))
         options["match"] = tuple(options["match"].items())
     if "cases" in options:
-        numeric = isinstance(outcome, simulate.Gaussian | simulate.Weibull | simulate.Counts)
-        require(not numeric, "Cases and controls need a bernoulli outcome.")
+        binary, draws = _properties(outcome)
+        require(
+            binary is not False and "time" not in (draws or ()),
+            "Cases and controls need a bernoulli outcome.",
+        )
     return make(**options)
 
 
@@ -183,20 +191,26 @@ def _layout(keys: schema.ScenarioKeys, covariates: Covariates, relations: dict) 
     return replace(layout, factors=own | relations)
 
 
+def _properties(outcome: Any) -> tuple[bool | None, tuple[str, ...] | None]:
+    """Whether an outcome is 0 or 1, and the roles that it draws. A user's function does not say."""
+    if isinstance(outcome, jax.tree_util.Partial):
+        return None, None
+    return outcome.binary, outcome.draws
+
+
 def _model(keys: schema.AnalysisKeys, default: str | None, outcome: Any, design: Design) -> Model:
     matched = isinstance(design, simulate.Matched)
     options = dict(keys)
     family: Any = options.pop("family") or ("conditional_logistic" if matched else default)
     require(family is not None, "This outcome has no built-in family: give `family`.")
+    ties, (binary, draws) = options.pop("ties"), _properties(outcome)
     model = make_model(family, **options)
-    name = model.family.name
-    if isinstance(outcome, simulate.Gaussian | simulate.Counts):
-        require(not model.family.binary, f"The {name} family needs a 0/1 outcome.")
-    if isinstance(model.family, Cox):
-        require(not isinstance(outcome, simulate.Bernoulli), "The Cox family needs event times.")
-        if isinstance(outcome, simulate.Weibull):
-            return replace(model, family=Cox("none"))
-    if isinstance(model.family, ConditionalLogistic):
-        require(matched, "The conditional logistic family needs a matched sample.")
-        return replace(model, family=ConditionalLogistic(getattr(design, "cases", 1)))
-    return model
+    if model.family.takes("time"):  # scenarios of several families may share `ties`
+        model = make_model(family, ties, **options)
+    family, name = model.family, model.family.name
+    require(binary is not False or not family.binary, f"The {name} family needs a 0/1 outcome.")
+    timed = draws is None or "time" in draws
+    require(timed or "time" not in family.needs, f"The {name} family needs event times.")
+    require(matched or "strata" not in family.needs, f"The {name} family needs a matched sample.")
+    cases = design.cases if isinstance(design, simulate.Matched) else 1
+    return model.adapted(Promised(tied=draws is None, most_cases=cases))

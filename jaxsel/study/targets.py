@@ -20,7 +20,7 @@ from jaxsel.batch.hardware import Hardware
 from jaxsel.batch.identity import identify
 from jaxsel.errors import StudyError
 from jaxsel.models import Data
-from jaxsel.models.performance import concordance
+from jaxsel.models.concordance import concordance
 from jaxsel.simulate import Gaussian, Population, Weibull, draw_population
 from jaxsel.study.scenario import Scenario
 

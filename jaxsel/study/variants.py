@@ -1,11 +1,11 @@
 """The methods of a study, at each point of their grids."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from jaxsel.errors import require, unknown
-from jaxsel.selection import METHODS, JaxSelector, Method
+from jaxsel.selection import METHODS, Method
 from jaxsel.study import grids
 from jaxsel.study.fingerprint import fingerprint
 from jaxsel.study.schema import MethodKeys, parse
@@ -54,12 +54,9 @@ def build_variants(entry: Any) -> Iterator[Variant]:
 
 
 def _method(given: Any, options: dict[str, Any]) -> Method:
-    if not isinstance(given, Method):
-        require(isinstance(given, str) and given in METHODS, unknown("method", given, METHODS))
-        return parse(METHODS[given], options)
-    if isinstance(given, JaxSelector):  # what is not a setting of its own is for its function
-        own = {name: options.pop(name) for name in ("candidates",) if name in options}
-        return replace(given, arguments={**given.arguments, **options}, **own)
-    for name in options:
-        require(name in given.options(), unknown("key", name, given.options()))
-    return replace(given, **options)
+    if isinstance(given, Method):
+        return given.with_options(**options)
+    require(isinstance(given, str) and given in METHODS, unknown("method", given, METHODS))
+    # Parsing turns lists into tuples, but would also take `true` or "1" for the number 1.
+    as_written = {name: v for name, v in options.items() if isinstance(v, bool | str)}
+    return parse(METHODS[given], options).with_options(**as_written)

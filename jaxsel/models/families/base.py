@@ -1,35 +1,76 @@
-"""The protocol that a model family fulfils."""
+"""What a model family is. Nothing else in jaxsel asks which family it has."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any, ClassVar, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxsel.models.data import Data
-from jaxsel.models.products import outer_sum, times
+from jaxsel.errors import DataError, InputError, require
+from jaxsel.models.data import ROLES, Data, total_weight
+from jaxsel.models.dispersion import KnownDispersion
+from jaxsel.models.pattern import Pattern
+from jaxsel.models.products import times
 
 #: Whatever a family's `prepare` wants to keep about the outcome: any pytree.
 Outcome = Any
+
+
+class Distribution(Protocol):
+    """A pytree that draws outcomes, given each person's linear predictor."""
+
+    #: Its name in a study file.
+    name: ClassVar[str]
+    #: The roles that it draws, and whether `y` is 0 or 1.
+    draws: ClassVar[tuple[str, ...]]
+    binary: ClassVar[bool]
+
+    def __call__(self, key: Array, predictor: Array) -> tuple[Array, Array | None]:
+        """`y` (n,) and, for survival outcomes, the time observed."""
 
 
 class Family(ABC):
     """A likelihood that depends on the coefficients through a linear predictor.
 
     A subclass needs only `log_likelihood`. Its derivatives then come from autodiff, and every
-    selection method works with it. The built-in families override the rest for speed.
+    selection method works with it. The built-in families override those for speed.
 
     Designs are stored as (columns, rows), with the intercept first if there is one.
     """
 
     name: ClassVar[str] = "custom"
+    #: For reports. Default: the name.
+    title: ClassVar[str | None] = None
+    #: What exp(coefficient) is called, if it means anything.
+    ratio: ClassVar[str | None] = None
     #: False where the likelihood conditions any constant away, as Cox's does.
     has_intercept: ClassVar[bool] = True
-    #: True for least squares, where one Newton step is exact and an error variance is estimated.
-    least_squares: ClassVar[bool] = False
-    #: True where `y` must be 0 or 1.
+    #: True where `y` marks an event with 1 and is otherwise 0.
     binary: ClassVar[bool] = False
+    #: What `y` must be, to end a sentence about a value that is `invalid`.
+    expects: ClassVar[str] = "a value that the family allows"
+    #: The roles that the data must have, besides `y`.
+    needs: ClassVar[tuple[str, ...]] = ()
+    #: Those that they may have. Default: whichever the log-likelihood reads.
+    optional: ClassVar[tuple[str, ...] | None] = None
+    #: The role that labels the independent units, where they are not rows.
+    unit: ClassVar[str | None] = None
+    #: True where one Newton step is exact.
+    quadratic: ClassVar[bool] = False
+    dispersion: ClassVar[KnownDispersion] = KnownDispersion()
+    #: How a study draws this family's outcome.
+    distribution: ClassVar[type[Distribution] | None] = None
+
+    def __init_subclass__(cls) -> None:
+        # Derivatives that were written for a parent's likelihood are wrong for a new one.
+        if "log_likelihood" in vars(cls):
+            for name in {"evaluate", "information"} - set(vars(cls)):
+                setattr(cls, name, vars(Family)[name])
 
     # Equal families share a compiled program, so every attribute of a subclass must count.
     def __eq__(self, other: object) -> bool:
@@ -37,6 +78,83 @@ class Family(ABC):
 
     def __hash__(self) -> int:
         return hash((type(self), *vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+    def changed(self, **attributes: Any) -> Self:
+        """A copy, of the same class, with other attributes."""
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
+
+    # Before a fit, on NumPy arrays.
+
+    @property
+    def censored(self) -> bool:
+        """Whether a row with no event has merely not had one yet."""
+        return self.binary and "time" in self.needs
+
+    def takes(self, role: str) -> bool:
+        """Whether a role has any effect."""
+        if role == "y" or role in self.needs:
+            return True
+        return _reads(self, role) if self.optional is None else role in self.optional
+
+    def check_roles(self, given: Collection[str]) -> None:
+        """Refuse to go without a role that is needed, or to ignore one that is `given`."""
+        for role in self.needs:
+            require(role in given, f"The {self.name} family needs `{role}`.")
+        for role in given:
+            require(self.takes(role), f"The {self.name} family takes no `{role}`.")
+
+    def invalid(self, y: np.ndarray) -> np.ndarray:
+        """Marks the outcomes that cannot occur."""
+        return (y != 0) & (y != 1) if self.binary else np.zeros(y.shape, bool)
+
+    def check(self, data: Data) -> None:
+        """Refuse values that cannot occur, in one data set or a batch. NaN is left to the fit."""
+        odd = data.y[self.invalid(data.y)] if data.y.dtype != bool or not self.binary else []
+        if len(odd := np.compress(np.isfinite(odd), odd)):
+            found = f"in the {self.name} family, but it holds {odd[0]:g}."
+            if self.binary:
+                advice = "Pass `y == value` for the value that is the event."
+                raise DataError(f"y must be 0 or 1 {found} {advice}", "ambiguous_event")
+            raise DataError(f"The outcome must be {self.expects} {found}", "invalid_outcome")
+        for name, values in data.roles().items():
+            if ROLES[name].non_negative and (values < 0).any():
+                raise DataError(f"{name} has negative values.", f"negative_{name}")
+            if ROLES[name].whole and (values % 1 > 0).any():
+                message = f"{name} counts equal rows, so it must hold whole numbers."
+                raise DataError(message, f"fractional_{name}")
+
+    def with_ties(self, ties: str) -> "Family":
+        """The family with a way to handle tied times."""
+        raise InputError(f"The {self.name} family has no tied times to handle: unset `ties`.")
+
+    def adapted(self, pattern: Pattern) -> "Family":
+        """The family without the work that such data cannot need."""
+        return self
+
+    def information_count(self, data: Data) -> tuple[int, str]:
+        """How much there is to estimate from, and what it is a count of."""
+        rows = np.ones(len(data.y)) if data.weights is None else data.weights
+        if not self.binary:
+            return int(rows.sum()), "rows"
+        events, others = int(rows @ data.y), int(rows @ (1 - data.y))
+        return (events, "events") if self.censored or events <= others else (others, "non-events")
+
+    def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
+        """A scenario's `outcome` and `targets`, for outcomes like those of a fitted model.
+
+        `predictor` holds the intercept, to which one that is returned is added. The model has
+        `width` coefficients.
+        """
+        if self.distribution is None:
+            raise InputError(f"Outcomes cannot be drawn from the {self.name} family.")
+        return {"outcome": {"distribution": self.distribution.name}}
+
+    # In a fit, under JAX.
 
     @abstractmethod
     def log_likelihood(self, outcome: Outcome, predictor: Array) -> Array:
@@ -66,12 +184,36 @@ class Family(ABC):
         matrix = -times(jax.vmap(curvature)(design), design.T)
         return matrix, jnp.diag(matrix)
 
-    def score_products(self, design: Array, outcome: Outcome, coef: Array) -> Array:
-        """The middle of the sandwich: summed outer products of the independent units' scores."""
-        return outer_sum(design * self.evaluate(outcome, coef @ design)[1], outcome.weights)
+    def scores(self, design: Array, outcome: Outcome, coef: Array) -> Array:
+        """(k, n) each row's part of the score, with its copies, in the order of the data."""
+        return design * self.evaluate(outcome, coef @ design)[1]
 
     def firth_outcome(
         self, design: Array, outcome: Outcome, coef: Array, inverse: Array
     ) -> Outcome:
         """The outcome whose information gives the standard errors of a Firth fit."""
         return outcome
+
+    def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
+        """How well `predictor` (n,) predicts `data`."""
+        rows, outcome = self.prepare(predictor[None], data)
+        return {"log_likelihood": self.log_likelihood(outcome, rows[0]) / total_weight(data)}
+
+
+@lru_cache(maxsize=64)
+def _reads(family: Family, role: str) -> bool:
+    """Whether the log-likelihood, as traced, differs with and without a role."""
+    rows = {name: np.ones(4, np.int32 if kind.labels else float) for name, kind in ROLES.items()}
+
+    def traced(**absent: None) -> str:
+        def value(data: Data) -> Array:
+            design, outcome = family.prepare(data.x.T, data._replace(**absent))
+            return family.log_likelihood(outcome, design[0])
+
+        with jax.enable_x64(True):
+            return str(jax.make_jaxpr(value)(Data(np.ones((4, 1)), **rows)))
+
+    try:
+        return traced() != traced(**{role: None})
+    except Exception:  # it cannot do without
+        return True

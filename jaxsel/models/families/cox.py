@@ -1,42 +1,67 @@
 """Cox's proportional hazards model, with strata and Efron's or Breslow's handling of ties."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from jaxsel.errors import require, unknown
+from jaxsel.models.concordance import concordance
 from jaxsel.models.data import Data, weighted
 from jaxsel.models.families.base import Family
-from jaxsel.models.families.logs import sum_of_logs
+from jaxsel.models.families.risk_sets import Risks, RiskSets, TiedEvents
 from jaxsel.models.ordering import (
     group_bounds,
     group_starts,
     running_sum,
     sort_order,
     take,
+    unsorted,
 )
-from jaxsel.models.products import cross_products, outer_sum
+from jaxsel.models.pattern import Pattern
+from jaxsel.pytrees import Values, record
 
 Ties = Literal["efron", "breslow"]
 
 
-class RiskSets(NamedTuple):
-    """Rows sorted by stratum, then latest time first, then censored before events.
+@record
+class Weibull:
+    """Event times with the cumulative hazard ``rate * exp(predictor) * t**shape``.
 
-    The risk set of an event is therefore every row of its stratum up to `last`. Arrays are (n,).
+    Each person is followed for a time that is uniform on `follow_up`, or until the event.
     """
 
-    events: Array  # the weight of an event, else zero
-    weights: Array | None
-    strata: Array | None  # marks the first row of each stratum
-    first: Array  # the first and the last row with this row's stratum, time and status
-    last: Array
-    share: Array  # the weight of this event's denominator: under Efron, the mean over its tie
-    gone: Array  # Efron: the fraction of the tied events that has left this denominator
+    shape: Values = 1.0
+    rate: Values = 1.0
+    follow_up: tuple[Values, Values] | None = None
+
+    name: ClassVar[str] = "weibull"
+    draws: ClassVar[tuple[str, ...]] = ("y", "time")
+    binary: ClassVar[bool] = True
+
+    def __call__(self, key: Array, predictor: Array) -> tuple[Array, Array]:
+        event_key, end_key = jax.random.split(key)
+        exposure = jax.random.exponential(event_key, predictor.shape, jnp.float64)
+        time = jnp.exp((jnp.log(exposure / self.rate) - predictor) / self.shape)
+        end = self.end_of_follow_up(end_key, len(predictor))
+        return (time <= end).astype(float), jnp.minimum(time, end)
+
+    def end_of_follow_up(self, key: Array, size: int) -> Array:
+        """Each person's censoring time."""
+        if self.follow_up is None:
+            return jnp.full(size, jnp.inf)
+        return jax.random.uniform(key, (size,), jnp.float64, *self.follow_up)
 
 
-@dataclass(frozen=True)
+class Sorted(NamedTuple):
+    """The risk sets, and the row of the data that each of their rows is."""
+
+    sets: RiskSets
+    order: Array
+
+
 class Cox(Family):
     """The partial likelihood, in time linear in n after one sort.
 
@@ -45,15 +70,43 @@ class Cox(Family):
     ties
         Only exactly equal times are tied. ``"none"`` promises that no two events of a stratum
         share a time, in which case the two methods agree and their bookkeeping is skipped.
+    repeated
+        False promises that no frequency is above 1.
     """
 
-    ties: Ties | Literal["none"] = "efron"
-
     name = "cox"
+    title = "Cox regression"
+    ratio = "hazard_ratio"
     has_intercept = False
     binary = True
+    needs = ("time",)
+    optional = ("strata", "weights")
+    distribution = Weibull
 
-    def prepare(self, design: Array, data: Data) -> tuple[Array, RiskSets]:
+    ties: Ties | Literal["none"] = "efron"
+    repeated: bool = True
+
+    def __init__(self, ties: Ties | Literal["none"] = "efron") -> None:
+        self.ties = ties
+
+    def with_ties(self, ties: str) -> "Cox":
+        require(ties in get_args(Ties), unknown("ties", ties, get_args(Ties)))
+        return self.changed(ties=ties)
+
+    def adapted(self, pattern: Pattern) -> "Cox":
+        return self.changed(ties=self.ties if pattern.tied else "none", repeated=pattern.repeated)
+
+    def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
+        """Only the share of censoring is kept: times are exponential and follow-up uniform."""
+        outcome = {"distribution": Weibull.name, "intercept": -float(predictor.mean())}
+        if censored := 1 - float(data.y.mean()):
+            return {
+                "outcome": outcome | {"follow_up": [0.0, 1.0]},
+                "targets": {"censoring": censored},
+            }
+        return {"outcome": outcome}
+
+    def prepare(self, design: Array, data: Data) -> tuple[Array, Sorted]:
         events = weighted(data.y, data.weights)
         # The bits of a non-negative double sort as it does, and its sign bit is spare.
         time = lax.bitcast_convert_type(data.time, jnp.uint64)
@@ -61,76 +114,36 @@ class Cox(Family):
         if data.strata is not None:
             keys.insert(0, data.strata)
         order = sort_order(keys)
-        keys = [take(key, order) for key in keys]
-        events = take(events, order)
-        weights = None if data.weights is None else take(data.weights, order)
-        tie = group_starts(keys)
-        first, last = group_bounds(tie)
-        tied = last - first + 1.0
-        share = events
-        if self.ties == "efron" and weights is not None:
-            share = take(running_sum(events, tie), last) / tied
-        gone = jnp.where(events > 0, (jnp.arange(len(order)) - first) / tied, 0.0)
-        strata = None if data.strata is None else group_starts(keys[:1])
-        return take(design, order), RiskSets(events, weights, strata, first, last, share, gone)
+        keys, events = [take(key, order) for key in keys], take(events, order)
+        people = None if data.weights is None else take(data.weights, order)
+        rows = jnp.arange(len(order))
+        starts = rows == 0 if data.strata is None else group_starts(keys[:1])
+        ties = None
+        if self.ties != "none":
+            tie = group_starts(keys)
+            first, last = group_bounds(tie)
+            ties = TiedEvents(first, last)
+            if self.ties == "efron" and self.repeated and people is not None:
+                ties = ties._replace(total=take(running_sum(events, tie), last))
+            elif self.ties == "efron":
+                ties = ties._replace(gone=(events > 0) * (rows - first) / (last - first + 1.0))
+        return take(design, order), Sorted(RiskSets(events, people, starts, ties), order)
 
-    def varies(self, outcome: RiskSets) -> Array:
-        return (outcome.events > 0).any()
+    def varies(self, outcome: Sorted) -> Array:
+        return (outcome.sets.events > 0).any()
 
-    def log_likelihood(self, outcome: RiskSets, predictor: Array) -> Array:
-        denominator = self._denominators(outcome, predictor)[1]
-        if outcome.weights is None:
-            return jnp.sum(outcome.events * predictor) - sum_of_logs(denominator)
-        return jnp.sum(outcome.events * predictor - outcome.share * jnp.log(denominator))
+    def log_likelihood(self, outcome: Sorted, predictor: Array) -> Array:
+        return Risks(outcome.sets, predictor).log_likelihood()
 
-    def evaluate(self, outcome: RiskSets, predictor: Array) -> tuple[Array, Array]:
-        risk, denominator = self._denominators(outcome, predictor)
-        expected = risk * self._while_at_risk(outcome, outcome.share / denominator)
-        return self.log_likelihood(outcome, predictor), outcome.events - expected
+    def evaluate(self, outcome: Sorted, predictor: Array) -> tuple[Array, Array]:
+        risks = Risks(outcome.sets, predictor)
+        return risks.log_likelihood(), outcome.sets.events - risks.expected()
 
-    def information(
-        self, design: Array, outcome: RiskSets, predictor: Array
-    ) -> tuple[Array, Array]:
-        risk, denominator = self._denominators(outcome, predictor)
-        expected = risk * self._while_at_risk(outcome, outcome.share / denominator)
-        sums = self._over_risk_sets(outcome, design * risk)
-        moments = cross_products(design, expected)
-        return moments - cross_products(sums / denominator, outcome.share), jnp.diag(moments)
+    def information(self, design: Array, outcome: Sorted, predictor: Array) -> tuple[Array, Array]:
+        return Risks(outcome.sets, predictor).information(design)
 
-    def score_products(self, design: Array, outcome: RiskSets, coef: Array) -> Array:
-        """Lin and Wei's score residuals, each row a unit."""
-        risk, denominator = self._denominators(outcome, coef @ design)
-        hazard = outcome.share / denominator
-        means = self._over_risk_sets(outcome, design * risk) / denominator
-        tie = jnp.arange(len(risk)) == outcome.first
-        tie_means = take(running_sum(means, tie), outcome.last) / (outcome.last - outcome.first + 1)
-        expected = design * self._while_at_risk(outcome, hazard)
-        expected -= self._while_at_risk(outcome, means * hazard)
-        return outer_sum(outcome.events * (design - tie_means) - risk * expected, outcome.weights)
+    def scores(self, design: Array, outcome: Sorted, coef: Array) -> Array:
+        return unsorted(Risks(outcome.sets, coef @ design).scores(design), outcome.order)
 
-    def _denominators(self, outcome: RiskSets, predictor: Array) -> tuple[Array, Array]:
-        """Each row's relative risk, and each event's denominator (1 for other rows)."""
-        risk = weighted(jnp.exp(predictor), outcome.weights)
-        return risk, jnp.where(outcome.events > 0, self._over_risk_sets(outcome, risk), 1.0)
-
-    def _over_risk_sets(self, outcome: RiskSets, values: Array) -> Array:
-        """For each event, the sum of `values` over its risk set."""
-        running = running_sum(values, outcome.strata)
-        if self.ties == "none":
-            return running
-        whole = take(running, outcome.last)
-        if self.ties == "breslow":
-            return whole
-        return whole - outcome.gone * (whole - take(running - values, outcome.first))
-
-    def _while_at_risk(self, outcome: RiskSets, values: Array) -> Array:
-        """For each row, the sum of `values` over the events whose risk sets hold it."""
-        running = running_sum(values, outcome.strata, reverse=True)
-        if self.ties == "none":
-            return running
-        whole = take(running, outcome.first)
-        if self.ties == "breslow":
-            return whole
-        spared = values * outcome.gone
-        running = running_sum(spared, outcome.strata, reverse=True)
-        return whole - (take(running, outcome.first) - take(running - spared, outcome.last))
+    def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
+        return {"concordance": concordance(predictor, data)}

@@ -1,15 +1,32 @@
 """Linear regression."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsel.models.data import Data, mean, weighted
+from jaxsel.models.dispersion import EstimatedDispersion
 from jaxsel.models.families.base import Family
-from jaxsel.models.products import cross_products, outer_sum
+from jaxsel.models.products import cross_products
 from jaxsel.models.sweep import ALIASED, border, sweep
+from jaxsel.pytrees import Values, record
+
+
+@record
+class Gaussian:
+    """The predictor plus normal noise."""
+
+    sd: Values = 1.0
+
+    name: ClassVar[str] = "normal"
+    draws: ClassVar[tuple[str, ...]] = ("y",)
+    binary: ClassVar[bool] = False
+
+    def __call__(self, key: Array, predictor: Array) -> tuple[Array, None]:
+        return predictor + self.sd * jax.random.normal(key, predictor.shape, jnp.float64), None
 
 
 class Products(NamedTuple):
@@ -23,7 +40,6 @@ class Products(NamedTuple):
     data: Data
 
 
-@dataclass(frozen=True)
 class Linear(Family):
     """Least squares. The log-likelihood is -RSS / 2; the error variance is estimated afterwards.
 
@@ -33,7 +49,16 @@ class Linear(Family):
     """
 
     name = "linear"
-    least_squares = True
+    title = "Linear regression"
+    optional = ("weights",)
+    quadratic = True
+    dispersion = EstimatedDispersion()
+    distribution = Gaussian
+
+    def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
+        rows = np.ones(len(data.y)) if data.weights is None else data.weights
+        sd = np.sqrt(rows @ (data.y - predictor) ** 2 / (rows.sum() - width))
+        return {"outcome": {"distribution": Gaussian.name, "sd": float(sd)}}
 
     def prepare(self, design: Array, data: Data) -> tuple[Array, Products]:
         matrix, y = cross_products(design, data.weights), weighted(data.y, data.weights)
@@ -66,7 +91,9 @@ class Linear(Family):
         matrix = outcome.matrix * used * used[:, None]
         return matrix, jnp.diag(matrix)
 
-    def score_products(self, design: Array, outcome: Products, coef: Array) -> Array:
-        data = outcome.data
-        residual = weighted(data.y - coef @ outcome.rows, data.weights)
-        return outer_sum(outcome.rows * residual, data.weights)
+    def scores(self, design: Array, outcome: Products, coef: Array) -> Array:
+        return outcome.rows * weighted(outcome.data.y - coef @ outcome.rows, outcome.data.weights)
+
+    def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
+        error = mean((data.y - predictor) ** 2, data)
+        return {"mse": error, "r2": 1 - error / mean((data.y - mean(data.y, data)) ** 2, data)}

@@ -1,22 +1,41 @@
 """Logistic regression."""
 
-from dataclasses import dataclass
+from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsel.models.concordance import concordance
 from jaxsel.models.data import Data, mean, weighted
 from jaxsel.models.families.base import Family
 from jaxsel.models.families.logs import log_product
 from jaxsel.models.products import cross_products
+from jaxsel.pytrees import record
 
 
-@dataclass(frozen=True)
+@record
+class Bernoulli:
+    """Disease, with the predictor as its log odds."""
+
+    name: ClassVar[str] = "bernoulli"
+    draws: ClassVar[tuple[str, ...]] = ("y",)
+    binary: ClassVar[bool] = True
+
+    def __call__(self, key: Array, predictor: Array) -> tuple[Array, None]:
+        uniform = jax.random.uniform(key, predictor.shape, jnp.float64)
+        return (uniform < jax.nn.sigmoid(predictor)).astype(float), None
+
+
 class Logistic(Family):
     """A 0/1 outcome with log odds equal to the linear predictor."""
 
     name = "logistic"
+    title = "Logistic regression"
+    ratio = "odds_ratio"
     binary = True
+    optional = ("weights",)
+    distribution = Bernoulli
 
     def log_likelihood(self, outcome: Data, predictor: Array) -> Array:
         # log(1 + exp(eta)) = max(eta, 0) + log(1 + exp(-|eta|)), which never overflows.
@@ -44,6 +63,10 @@ class Logistic(Family):
         """Each row weighs 1 plus its leverage, as in the data that Firth's score corresponds to."""
         leverage = _variance(coef @ design) * ((inverse @ design) * design).sum(axis=0)
         return outcome._replace(weights=weighted(1 + leverage, outcome.weights))
+
+    def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
+        brier = mean((data.y - jax.nn.sigmoid(predictor)) ** 2, data)
+        return {"concordance": concordance(predictor, data), "brier": brier}
 
 
 def _variance(predictor: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A sum of logarithms as the logarithm of a product, since a CPU takes logs one at a time."""
+"""Sums of many logarithms, found without taking each: a CPU takes logs one at a time."""
 
 import math
 
@@ -8,6 +8,8 @@ from jax import Array, lax
 
 _FACTORS = 1000  # numbers in [1, 2] whose product cannot overflow
 _FRACTION_BITS, _BIAS = 52, 1023
+_SHIFT = 12  # from which five terms of Stirling's series are exact
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
 
 
 def log_product(factors: Array) -> Array:
@@ -27,3 +29,21 @@ def sum_of_logs(values: Array) -> Array:
 
 
 sum_of_logs.defjvps(lambda change, _, values: (change / values).sum())
+
+
+def log_falling(share: Array, count: Array) -> Array:
+    """The sum of log(1 - share * r / count) over r = 0, ..., count - 1, for 0 < share <= 1.
+
+    It is a difference of log gamma functions, written so that a small share loses no digits.
+    """
+    step = share / count
+    least = 1 - share + step  # the last factor
+
+    def remainder(inverse: Array) -> Array:
+        return inverse * jnp.polyval(jnp.array(_STIRLING[::-1]), inverse**2)
+
+    low = least + _SHIFT * step
+    high = low + share
+    shifted = (low / step - 0.5) * jnp.log1p(share / low) + count * (jnp.log(high) - 1)
+    shifted += remainder(step / high) - remainder(step / low)
+    return shifted - jnp.log1p(share / (least + jnp.arange(_SHIFT)[:, None] * step)).sum(axis=0)

@@ -8,12 +8,8 @@ Where the surrogate is poor, it is given the power `trust` and the rest of `stif
 pseudo-observation, normal about the current coefficients. Given that, the proposal is as
 Gaussian as before and uses the same tableau, but it stays near the last draw. With no trust it is
 a random walk that owes nothing to the surrogate's shape, which is what heavy tails need.
-
-A linear model's surrogate is exact for one error variance, and a power of it for any other. So
-there each chain draws its error precision, and takes the trust that goes with it.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -29,7 +25,6 @@ from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Tuning, factorise
 
 _PAIR_SHARE = 0.25  # of the scans, when some terms are close
-_LEAST_DISTRUST = 1 / 16
 
 
 class SSVSState(NamedTuple):
@@ -101,11 +96,9 @@ class SSVSKernel(MCMCKernel):
         proposal = surrogate.coef(linear, increment, noise.bases)
 
         log_likelihood = jax.vmap(posterior.log_likelihood)(proposal)
-        gain, tuned = log_likelihood - state.log_likelihood, wanted == 1
-        if posterior.problem.model.family.least_squares:
-            fall = posterior.error_rate(state.log_likelihood) - posterior.error_rate(log_likelihood)
-            gain = jnp.where(local, wanted * tuning.error_precision * fall, gain)
-            tuned |= local
+        gain, tuned = posterior.variance.gain(
+            state.log_likelihood, log_likelihood, local, wanted, tuning.error_precision
+        )
         trust = jnp.minimum(wanted, tuning.stiffness)
         expected = trust * (tuning.log_likelihood(proposal) - tuning.log_likelihood(coef))
         accept = self.accepts(gain - expected, noise.threshold)
@@ -129,12 +122,9 @@ class SSVSKernel(MCMCKernel):
         """The trust that each chain wants, and its linear term with the pseudo-observation."""
         posterior, surrogate, tuning = self.posterior, self.surrogate, self.surrogate.tuning
         (trust_key, noise_key), coef = jax.random.split(key), state.z["coef"]
-        if posterior.problem.model.family.least_squares:
-            drawn = jax.random.gamma(trust_key, posterior.error_shape, (len(coef),), float)
-            wanted = drawn / posterior.error_rate(state.log_likelihood) / tuning.error_precision
-        else:
-            lot = jax.random.uniform(trust_key, (len(coef),), float) / tuning.tempered_share
-            wanted = jnp.where(lot < 1, 1 - jnp.exp(lot * math.log(_LEAST_DISTRUST)), 1.0)
+        wanted = posterior.variance.trust(
+            trust_key, state.log_likelihood, tuning.tempered_share, tuning.error_precision
+        )
         trust = jnp.minimum(wanted, tuning.stiffness)[:, None]
         weight = tuning.stiffness - trust
         noise = jax.random.normal(noise_key, coef.shape, float) @ surrogate.information_root

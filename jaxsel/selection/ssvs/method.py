@@ -3,20 +3,21 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
+from typing import ClassVar
 
 import numpy as np
 
 from jaxsel.errors import require
 from jaxsel.models import Layout, Model
-from jaxsel.selection.base import Method, Selector, require_within
+from jaxsel.selection.base import Detail, Method, Selector
+from jaxsel.selection.options import Default, option
+from jaxsel.selection.ssvs.noise import CHAINS
 from jaxsel.selection.ssvs.posterior import SpikeAndSlab
 from jaxsel.selection.ssvs.prior import IndicatorPrior
 
-CHAINS = 16
-_MOST_DRAWS = 2**26
+_DRAWS, _POSITIVE = (4 * CHAINS, 2**26), (0, math.inf)
 _KEPT = 1024  # of each chain, when the run's length is not fixed in advance
-_DEFAULT_W = 0.5
+_DEFAULT_W = Default(0.5)
 
 
 @dataclass(frozen=True)
@@ -50,39 +51,47 @@ class SSVS(Method):
         1.05 in studies and resampling.
     """
 
-    w: float | Mapping[str, float] = _DEFAULT_W
-    slab_mean: float | Mapping[str, float] = 0.0
-    spike_variance: float | None = None
-    slab_variance: float = 1.0
-    standardize: bool = True
-    w_beta: tuple[float, float] | None = None
-    heredity: bool = False
-    draws: int | None = None
-    max_draws: int = 2**19
-    mcse: float | None = None
-    rhat: float | None = None
+    w: float | Mapping[str, float] = option(_DEFAULT_W, "The prior inclusion probability.", (0, 1))
+    slab_mean: float | Mapping[str, float] = option(
+        0.0, "The prior mean of an effect.", (-math.inf, math.inf), False
+    )
+    spike_variance: float | None = option(None, "Default: 0.01 / n.", _POSITIVE, False)
+    slab_variance: float = option(1.0, "Default: 1.", _POSITIVE, False)
+    standardize: bool = option(True, "Take each column per SD (the default).")
+    w_beta: tuple[float, float] | None = option(None, "A,B of a Beta prior on w.")
+    heredity: bool = option(False, "An interaction can be in only while its parts are.")
+    draws: int | None = option(None, "A fixed number of draws.", _DRAWS)
+    max_draws: int = option(2**19, "The limit on draws.", _DRAWS)
+    mcse: float | None = option(None, "The Monte Carlo error to reach.", _POSITIVE, False)
+    rhat: float | None = option(None, "The split R-hat to reach.", (1, math.inf), False)
 
     name = "ssvs"
     random = True
+    details: ClassVar[Mapping[str, Detail]] = {"inclusion": Detail("terms"), "draws": Detail()}
 
     def __post_init__(self) -> None:
-        require_within(self, 0, 1, "w")
-        require_within(self, -math.inf, math.inf, "slab_mean", closed=False)
-        require_within(self, 0, math.inf, "slab_variance", "mcse", closed=False)
-        require_within(self, 0, self.slab_variance, "spike_variance", closed=False)
-        require_within(self, 1, math.inf, "rhat", closed=False)
-        require_within(self, 4 * CHAINS, _MOST_DRAWS, "draws", "max_draws")
-        require(
-            isinstance(self.draws or 0, Integral) and isinstance(self.max_draws, Integral),
-            "`draws` and `max_draws` must be whole numbers.",
-        )
+        super().__post_init__()
+        narrower = (self.spike_variance or 0) < self.slab_variance
+        require(narrower, "`spike_variance` must be below `slab_variance`.")
         if self.w_beta is not None:
             shapes = np.asarray(self.w_beta)
             require(
                 shapes.shape == (2,) and (shapes > 0).all() and np.isfinite(shapes).all(),
                 "`w_beta` must be two positive numbers.",
             )
-            require(self.w == _DEFAULT_W, "Give `w` or `w_beta`, not both.")
+
+    def unused(self) -> dict[str, str]:
+        reasons = {} if self.w_beta is None else {"w": "`w_beta` gives w a prior"}
+        return reasons | ({} if self.draws is None else {"max_draws": "`draws` fixes the length"})
+
+    def refusal(self, model: Model) -> str | None:
+        if model.firth:
+            return "SSVS has a proper prior and needs no penalty: unset `firth`."
+        return "SSVS reports posterior SDs: unset `robust`." if model.robust else None
+
+    def brings_parts(self, layout: Layout) -> np.ndarray:
+        """Every part has a coefficient, if only the spike's."""
+        return self.has_parts(layout) & self.standardize
 
     def repeated(self) -> "SSVS":
         return replace(self, mcse=self.mcse or 0.025, rhat=self.rhat or 1.05)
@@ -107,8 +116,6 @@ class SSVS(Method):
     def selector(self, layout: Layout, model: Model) -> Selector:
         from jaxsel.selection.ssvs.sampler import Sampler  # NumPyro is slow to import
 
-        require(not model.firth, "SSVS has a proper prior and needs no penalty: unset `firth`.")
-        require(not model.robust, "SSVS reports posterior SDs: unset `robust`.")
         mcse = self.mcse or 0.01
         if self.draws is None:
             # Fewer draws than this could not meet `mcse` for a probability near one half.

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+CHAINS = 16
+
 _SINE = [(-1) ** j / math.factorial(2 * j + 1) for j in range(9)]  # exact to 1e-19 within pi / 4
 
 

@@ -7,14 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.models import Problem, Terms
-from jaxsel.models.data import mean, standard_deviation
 from jaxsel.models.neighbours import included_in
 from jaxsel.models.objective import Objective
 from jaxsel.pytrees import Values, record
 from jaxsel.selection.ssvs.prior import IndicatorPrior
+from jaxsel.selection.ssvs.variance import NoVariance, UnknownVariance
 
 INTERCEPT_VARIANCE = 100.0
-ERROR_VARIANCE_PRIOR = 0.01  # both parameters of the linear family's inverse gamma
 SPIKE_VARIANCE_TIMES_N = 0.01
 _CONSTANT = 1e-13  # a column whose SD is below this share of its mean
 
@@ -48,7 +47,7 @@ class Posterior:
         """The exact log-likelihood. A linear model's error variance is integrated out."""
         problem = self.problem
         value = problem.model.family.log_likelihood(problem.outcome, coef @ problem.design)
-        return self._integrate_variance(value)
+        return self.variance.integrated(value)
 
     def expansion(self, coefs: Array) -> tuple[Array, Array, Array, Array]:
         """The mean of `coefs` (chains, k), their mean score, the information there, and the mean
@@ -56,23 +55,19 @@ class Posterior:
         objective = Objective(self.problem)
         centre = coefs.mean(axis=0)
         points = jax.vmap(objective.at)(coefs)
-        precision = jax.vmap(jax.grad(self._integrate_variance))(points.value).mean()
+        precision = jax.vmap(jax.grad(self.variance.integrated))(points.value).mean()
         information, _ = objective.information(centre @ self.problem.design)
         return centre, precision * points.score.mean(axis=0), precision * information, precision
 
     @property
-    def error_shape(self) -> Array:
-        """Given the coefficients, a linear model's error precision is gamma with this shape."""
-        return ERROR_VARIANCE_PRIOR + self.problem.size / 2
+    def variance(self) -> NoVariance:
+        """What is done about the family's error variance."""
+        kind = UnknownVariance if self.problem.model.family.dispersion.estimated else NoVariance
+        return kind(self.problem, self.outcome_scale)
 
-    def error_rate(self, log_likelihood: Array) -> Array:
-        """The rate of that gamma distribution, at coefficients with this log-likelihood."""
-        return jnp.exp(-log_likelihood / self.error_shape)
-
-    def _integrate_variance(self, value: Array) -> Array:
-        if not self.problem.model.family.least_squares:
-            return value
-        return -self.error_shape * jnp.log(ERROR_VARIANCE_PRIOR * self.outcome_scale**2 - value)
+    def reported(self, coef: Array) -> Array:
+        """Draws (..., k) as coefficients of the data's columns."""
+        return self.problem.reported((coef * self.used).T).T
 
 
 @record
@@ -96,10 +91,9 @@ class SpikeAndSlab:
         offered = jnp.asarray(self.offered)[terms.of_column]
         aliased = offered & constant & self.standardize & (model.centred | (level == 0))
         used = problem.with_intercept(offered & ~aliased, True)
-        outcome_scale, intercept_mean = jnp.ones(()), jnp.zeros(())
-        if model.family.least_squares:
-            outcome_scale = jnp.where(self.standardize, standard_deviation(data.y, data), 1.0)
-            intercept_mean = jnp.where(self.standardize, mean(data.y, data), 0.0)
+        origin, unit = model.family.dispersion.outcome_units(data)
+        outcome_scale = jnp.where(self.standardize, unit, 1.0)
+        intercept_mean = jnp.where(self.standardize, origin, 0.0)
         units = problem.with_intercept((outcome_scale / scale) ** 2, 1.0)
         default_spike = SPIKE_VARIANCE_TIMES_N / problem.size * jnp.minimum(self.slab_variance, 1)
         spike = jnp.where(jnp.isnan(self.spike_variance), default_spike, self.spike_variance)

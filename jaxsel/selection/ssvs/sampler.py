@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from numpyro.infer import MCMC
 
-from jaxsel.models import Estimates, Problem, Terms
+from jaxsel.backend import joined
+from jaxsel.models import Estimates, Inference, Problem, Terms
 from jaxsel.pytrees import Values, blank, record, static
 from jaxsel.selection.base import Selection
 from jaxsel.selection.ssvs.diagnostics import Diagnostics, Sums, diagnose
+from jaxsel.selection.ssvs.draws import Draws
 from jaxsel.selection.ssvs.kernel import SSVSKernel, SSVSState
-from jaxsel.selection.ssvs.method import CHAINS
+from jaxsel.selection.ssvs.noise import CHAINS
 from jaxsel.selection.ssvs.posterior import Posterior, SpikeAndSlab
 from jaxsel.selection.ssvs.surrogate import Tuning
 from jaxsel.selection.ssvs.warmup import adapt, first_state
@@ -22,15 +24,6 @@ _PASS = 16  # steps in one call of NumPyro's MCMC, and in one round of warm-up
 _SD_ERROR = 0.03
 _POLISH_LENGTH = 4096
 _POLISH_WORK = 2e9  # draws times cells of the design: a few seconds
-
-
-class Draws(NamedTuple):
-    """Every `stride`-th draw of each chain, in the first `rows` rows."""
-
-    coef: Array  # (capacity, chains, k), in the data's units
-    gamma: Array  # (capacity, chains, T)
-    rows: Array
-    stride: Array
 
 
 class _Run(NamedTuple):
@@ -61,7 +54,7 @@ class Sampler:
     def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
         posterior = self.prior.posterior(problem, terms)
         position, tuning = first_state(posterior)
-        origin = posterior.problem.uncentre(tuning.centre)  # sums about it lose no digits
+        origin = posterior.reported(tuning.centre)  # sums about it lose no digits
         totals = jnp.zeros((CHAINS, len(origin) + len(terms.forced)))
         nothing = Sums(jnp.int32(0), totals, totals)
         room = blank((position["coef"], position["gamma"]), self.capacity)
@@ -93,19 +86,19 @@ class Sampler:
         past = jax.tree.map(jnp.add, *run.halves)
         length = jnp.where(run.warming, _PASS, jnp.maximum(past.length, self.shortest))
         full = past.length + length > self.capacity * run.draws.stride
-        draws = lax.cond(full & ~run.warming, _thin, lambda draws: draws, run.draws)
+        draws = lax.cond(full & ~run.warming, Draws.thinned, lambda draws: draws, run.draws)
 
         def one_pass(number: Array, carry: tuple) -> tuple:
             state, sums, draws, accepted = carry
             state, sample, rates = _sample(kernel, state)
-            coef = posterior.problem.uncentre(sample["coef"].T).T
+            coef = posterior.reported(sample["coef"])
             index = number * _PASS + jnp.arange(_PASS)
             kept = (index < length) & ~run.warming
             values = jnp.concatenate([coef - origin, sample["gamma"]], axis=2) * kept[:, None, None]
             sums = jax.tree.map(
                 jnp.add, sums, Sums(kept.sum(dtype=jnp.int32), values.sum(0), (values**2).sum(0))
             )
-            draws = _store(draws, past.length + index, kept, coef, sample["gamma"])
+            draws = draws.extended(past.length + index, kept, coef, sample["gamma"])
             return state, sums, draws, accepted + rates[1:].sum(axis=0)
 
         carry = state, blank(past), draws, jnp.zeros(2)
@@ -147,9 +140,7 @@ class Sampler:
         ).astype(jnp.int32)
         usable = problem.model.usable(status)
         result = jax.tree.map(lambda values: jnp.where(usable, values, jnp.nan), result)
-        coef = jnp.where(
-            posterior.aliased, jnp.nan, posterior.used * (origin + result.mean[:width])
-        )
+        coef = jnp.where(posterior.aliased, jnp.nan, origin + result.mean[:width])
         se = jnp.where(posterior.used, result.sd[:width], jnp.nan)
         inclusion = result.mean[width:]
         summary = {
@@ -163,9 +154,18 @@ class Sampler:
             "acceptance": run.acceptance,
             "draws": 2 * CHAINS * run.halves[1].length,
         }
-        estimates = Estimates(coef, se, jnp.array(jnp.nan), status, jnp.zeros(width, bool))
-        draws = run.draws._replace(coef=run.draws.coef * posterior.used)
-        return Selection(inclusion >= 0.5, estimates, summary, draws)
+        limits = None
+        if problem.level is not None:
+            shares = jnp.stack([1 - problem.level, 1 + problem.level]) / 2
+            reach = 2 * se / jnp.sqrt(shares[0])  # twice what Chebyshev's inequality needs
+            limits = joined(lambda: run.draws.quantiles(shares, reach, coef))
+            limits = jnp.where(
+                se > 0, jnp.pad(limits, ((0, 1), (0, 0)), constant_values=jnp.nan), jnp.nan
+            )
+        estimates = Estimates.without_errors(problem, coef, status)._replace(
+            se=se, inference=jnp.int32(Inference.POSTERIOR), limits=limits
+        )
+        return Selection(inclusion >= 0.5, estimates, summary, run.draws)
 
 
 def _sample(kernel: SSVSKernel, state: SSVSState) -> tuple[SSVSState, dict[str, Array], Array]:
@@ -174,20 +174,3 @@ def _sample(kernel: SSVSKernel, state: SSVSState) -> tuple[SSVSState, dict[str, 
     mcmc.post_warmup_state = state
     mcmc.run(state.rng_key, init_params=state.z)
     return mcmc.last_state, mcmc.get_samples(), mcmc.get_extra_fields()["accepted"]
-
-
-def _store(draws: Draws, index: Array, kept: Array, coef: Array, gamma: Array) -> Draws:
-    kept &= index % draws.stride == 0
-    rows = jnp.where(kept, index // draws.stride, len(draws.coef))
-    return Draws(
-        draws.coef.at[rows].set(coef, mode="drop"),
-        draws.gamma.at[rows].set(gamma, mode="drop"),
-        draws.rows + kept.sum(dtype=jnp.int32),
-        draws.stride,
-    )
-
-
-def _thin(draws: Draws) -> Draws:
-    """Make room by keeping every second draw."""
-    coef, gamma = (jnp.concatenate([rows[::2]] * 2) for rows in draws[:2])
-    return Draws(coef, gamma, (draws.rows + 1) // 2, draws.stride * 2)

@@ -15,6 +15,7 @@ out$firth <- c(described(fit), list(lower = unname(fit$ci.lower), upper = unname
 tied <- read.csv("../pitfalls/tied_status12.csv")
 tied$group <- (seq_len(nrow(tied)) - 1) %% 3
 tied$weight <- 1 + (seq_len(nrow(tied)) - 1) %% 4
+repeated <- tied[rep(seq_len(nrow(tied)), tied$weight), ]
 for (ties in c("efron", "breslow")) {
   plain <- Surv(years, status) ~ treated + age
   grouped <- Surv(years, status) ~ treated + age + strata(group)
@@ -23,7 +24,8 @@ for (ties in c("efron", "breslow")) {
     robust = described(coxph(plain, tied, ties = ties, robust = TRUE, control = tight)),
     strata = c(described(fit), list(loglik = fit$loglik[2], concordance = concordance(fit)$concordance)),
     strata_robust = described(coxph(grouped, tied, ties = ties, robust = TRUE, control = tight)),
-    weights = described(coxph(plain, tied, weights = weight, ties = ties, robust = FALSE, control = tight)))
+    weights = described(coxph(plain, repeated, ties = ties, control = tight)),
+    weights_robust = described(coxph(grouped, repeated, ties = ties, robust = TRUE, control = tight)))
 }
 
 matched <- read.csv("../abe/logistic_01.csv")

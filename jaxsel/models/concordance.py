@@ -1,0 +1,60 @@
+"""How well a predictor ranks events."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsel.models.data import Data, weighted
+from jaxsel.models.ordering import group_bounds, group_starts, sort_order, take
+
+
+def concordance(predictor: Array, data: Data, shared_weights: bool = False) -> Array:
+    """Harrell's C within strata, which without times is the area under the ROC curve.
+
+    Each event is compared with the rows that outlast it, in time n log n: those rows are a range
+    of the sorted data, and the ranks below its own in that range are counted one bit at a time.
+
+    With `shared_weights` a frequency repeats a whole stratum, so a pair counts it only once.
+    """
+    keys = [
+        key for key in (data.strata, None if data.time is None else -data.time) if key is not None
+    ]
+    order = sort_order([*keys, data.y])
+    keys, event = [take(key, order) for key in keys], take(data.y, order)
+    high = group_bounds(group_starts([*keys, event]))[0]
+    low = 0 * high if data.strata is None else group_bounds(group_starts(keys[:1]))[0]
+    copies = None if data.weights is None else take(data.weights, order)
+    event = weighted(event, copies)
+    if copies is not None and shared_weights:
+        copies = (copies > 0).astype(float)
+
+    def between(low: Array, high: Array, counts: Array | None) -> Array:
+        if counts is None:
+            return high - low
+        before = jnp.pad(counts.cumsum(), (1, 0))
+        return before[high] - before[low]
+
+    pairs = event @ between(low, high, copies)
+    predictor = take(predictor, order)
+    by_risk = sort_order([predictor])
+    rank = jnp.zeros_like(high).at[by_risk].set(group_bounds(group_starts([predictor[by_risk]]))[0])
+    bits, rows = max(len(rank) - 1, 1).bit_length(), jnp.arange(len(rank), dtype=jnp.int32)
+
+    def next_bit(level: Array, state: tuple) -> tuple:
+        values, copies, low, high, below = state
+        shift = (bits - 1 - level).astype(jnp.int32)
+        ones, mine = (values >> shift) & 1 == 1, (rank >> shift) & 1 == 1
+        zeros = jnp.pad((~ones).cumsum(dtype=jnp.int32), (1, 0))
+
+        def moved(position: Array, bit: Array) -> Array:
+            return jnp.where(bit, zeros[-1] + position - zeros[position], zeros[position])
+
+        def partitioned(values: Array) -> Array:
+            return jnp.zeros_like(values).at[moved(rows, ones)].set(values, unique_indices=True)
+
+        copies = None if copies is None else partitioned(copies)
+        below += jnp.where(mine, between(zeros[low], zeros[high], copies), 0)
+        return partitioned(values), copies, moved(low, mine), moved(high, mine), below
+
+    start = rank, copies, low, high, 0 * between(low, high, copies)
+    _, copies, low, high, below = lax.fori_loop(0, bits, next_bit, start)
+    return event @ (below + 0.5 * between(low, high, copies)) / pairs

@@ -1,0 +1,92 @@
+"""Poisson regression."""
+
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import gammaln
+
+from jaxsel.models.data import Data, mean, weighted
+from jaxsel.models.families.base import Family
+from jaxsel.models.products import cross_products
+from jaxsel.pytrees import record
+
+
+@record
+class Counts:
+    """Poisson counts, with the predictor as their log mean."""
+
+    name: ClassVar[str] = "poisson"
+    draws: ClassVar[tuple[str, ...]] = ("y",)
+    binary: ClassVar[bool] = False
+
+    def __call__(self, key: Array, predictor: Array) -> tuple[Array, None]:
+        return jax.random.poisson(key, jnp.exp(predictor), dtype=jnp.int64).astype(float), None
+
+
+class Saturated(NamedTuple):
+    """The data, and the model that fits every count exactly."""
+
+    data: Data
+    predictor: Array  # (n,) 0 for a count of 0
+    log_likelihood: Array
+
+
+class Poisson(Family):
+    """Counts whose log mean is the linear predictor."""
+
+    name = "poisson"
+    title = "Poisson regression"
+    ratio = "rate_ratio"
+    expects = "a count (0, 1, 2 and so on)"
+    optional = ("weights",)
+    distribution = Counts
+
+    def invalid(self, y: np.ndarray) -> np.ndarray:
+        return (y < 0) | (y != np.floor(y))
+
+    def information_count(self, data: Data) -> tuple[int, str]:
+        rows, events = super().information_count(data), int(weighted(data.y, data.weights).sum())
+        return min(rows, (events, "events"))
+
+    def prepare(self, design: Array, data: Data) -> tuple[Array, Saturated]:
+        best = jnp.log(jnp.where(data.y == 0, 1.0, data.y))
+        terms = data.y * (best - 1) - gammaln(data.y + 1)
+        return design, Saturated(data, best, weighted(terms, data.weights).sum())
+
+    def varies(self, outcome: Saturated) -> Array:
+        return (weighted(outcome.data.y, outcome.data.weights) > 0).any()
+
+    def null_intercept(self, outcome: Saturated) -> Array:
+        return jnp.log(mean(outcome.data.y, outcome.data))
+
+    def log_likelihood(self, outcome: Saturated, predictor: Array) -> Array:
+        # Measured from the saturated model, large counts lose no digits.
+        y, weights = outcome.data.y, outcome.data.weights
+        gap = _used(predictor, weights) - outcome.predictor
+        excess = jnp.expm1(gap)
+        terms = jnp.where(y > 0, y * (gap - excess), -1 - excess)
+        return outcome.log_likelihood + weighted(terms, weights).sum()
+
+    def evaluate(self, outcome: Saturated, predictor: Array) -> tuple[Array, Array]:
+        y, weights = outcome.data.y, outcome.data.weights
+        residual = y - jnp.exp(_used(predictor, weights))
+        return self.log_likelihood(outcome, predictor), weighted(residual, weights)
+
+    def information(
+        self, design: Array, outcome: Saturated, predictor: Array
+    ) -> tuple[Array, Array]:
+        weights = outcome.data.weights
+        matrix = cross_products(design, weighted(jnp.exp(_used(predictor, weights)), weights))
+        return matrix, jnp.diag(matrix)
+
+    def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
+        error = mean((data.y - jnp.exp(_used(predictor, data.weights))) ** 2, data)
+        return super().measures(predictor, data) | {"mse": error}
+
+
+def _used(predictor: Array, weights: Array | None) -> Array:
+    """A row that is only padding must not overflow."""
+    return predictor if weights is None else jnp.where(weights > 0, predictor, 0.0)

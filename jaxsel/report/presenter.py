@@ -1,0 +1,61 @@
+"""The forms of a result, chosen by its type. Each kind's code loads only when it is needed."""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from jaxsel.analysis.result import Analysis
+from jaxsel.files import refuse_overwriting, write_atomically
+from jaxsel.report.document import Document
+from jaxsel.report.export import to_dict
+from jaxsel.report.text import render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["document", "figures", "fragment", "report", "text", "to_dict"]
+
+
+def document(result: Any, complete: bool = False) -> Document:
+    """Lay out a result: in brief for a terminal, or `complete` for a page."""
+    if isinstance(result, Analysis):
+        from jaxsel.report.analysis_layout import lay_out_analysis
+
+        return lay_out_analysis(result, complete)
+    from jaxsel.report.study_layout import lay_out_study
+
+    return lay_out_study(result, complete)
+
+
+def figures(result: Any) -> dict[str, "Figure"]:
+    """The figures of a result, by name."""
+    from jaxsel.report.figures import house_style
+
+    with house_style():
+        if isinstance(result, Analysis):
+            from jaxsel.report.analysis_figures import analysis_figures
+
+            return analysis_figures(result)
+        from jaxsel.report.study_figures import study_figures
+
+        return study_figures(result)
+
+
+def text(result: Any) -> str:
+    """For a terminal."""
+    return render(document(result))
+
+
+def fragment(result: Any) -> str:
+    """HTML for a notebook."""
+    from jaxsel.report import page
+
+    return page.fragment(document(result))
+
+
+def report(result: Any, path: str | PathLike) -> None:
+    """Write a self-contained page."""
+    from jaxsel.report import page
+
+    refuse_overwriting(path, result.settings.get("data"))
+    html = page.render(document(result, complete=True), figures(result), result.settings)
+    write_atomically(path, html.encode())
