@@ -60,6 +60,12 @@ class ReadingOptions(TypedDict, total=False):
     encoding: Annotated[str | None, Option("Such as cp1252. Default: UTF-8.")]
     skip_rows: Annotated[int, Option("The number of lines above the header.", 0)]
     sheet: Annotated[str | None, Option("The worksheet. Default: the first that is not hidden.")]
+    missing_values: Annotated[
+        Cells | None, Option("Codes or labels that mean missing, in any column or by column.")
+    ]
+    not_missing: Annotated[
+        Cells | None, Option("Real values, such as a level NA or a labelled amount.")
+    ]
 
 
 class DesignOptions(TypedDict, total=False):
@@ -83,6 +89,10 @@ class DesignOptions(TypedDict, total=False):
         Option("Restricted cubic splines: columns, with their degrees of freedom or their knots."),
     ]
     forced: Annotated[Names, Option("Terms that are always kept.", ())]
+    at: Annotated[
+        Mapping[str, Value] | None,
+        Option("The values at which effects inside interactions are stated. Default: the means."),
+    ]
 
 
 class ModelOptions(TypedDict, total=False):

@@ -47,11 +47,38 @@ def _splines(items: list[str], columns: Collection[str]) -> dict[str, Any]:
     }
 
 
-_NAMES = _Listed("a,b or repeat the option", lambda items, _: items)
+def _cells(typed: list[str]) -> dict[str, list[str]]:
+    """In ``-9,weight=998,999``, -9 is for every column and the other two for the weight."""
+    cells: dict[str, list[str]] = {}
+    for text in typed:
+        column = "*"
+        for item in text.split(","):
+            name, _, value = item.partition("=")
+            column, item = (name, value) if name and value and name not in "<>" else (column, item)
+            cells.setdefault(column, []).append(item)
+    return cells
+
+
+def _terms(items: list[str], columns: Collection[str]) -> list[str]:
+    """A comma inside a call, as in ``poly(age, 2)``, does not end a term."""
+    terms: list[str] = []
+    for item in items:
+        last = terms[-1] if terms else ""
+        if last not in columns and last.count("(") > last.count(")"):
+            terms[-1] += f", {item}"
+        else:
+            terms.append(item)
+    return terms
+
+
+_CELLS = ("missing_values", "not_missing")
+_NAMES = _Listed("a,b or repeat the option", _terms)
 _LISTED = {
     **dict.fromkeys(("strata", "terms", "exclude", "forced"), _NAMES),
     "categorical": _Listed("COLUMN or COLUMN=REFERENCE", _pairs),
     "splines": _Listed("COLUMN=DF or COLUMN=K1:K2:K3", _splines),
+    "at": _Listed("COLUMN=VALUE", _pairs),
+    **dict.fromkeys(_CELLS, _Listed("a,b or COLUMN=a,b", lambda items, _: _cells(items))),
 }
 
 
@@ -93,6 +120,7 @@ class DataOptions:
         path = given.pop("file")
         if path == "example" and not Path(path).exists():
             path = example_path()
+        given |= {name: _LISTED[name].value(given[name], ()) for name in _CELLS if name in given}
         table = read_table(path, **among(ReadingOptions, given))
         self.columns = columns = set(table.frame.columns)
         return table, {

@@ -1,27 +1,30 @@
 """A user's data, with everything settled that all analyses of it share."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from os import PathLike
-from typing import Any, TypeAlias, Unpack
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Unpack
 
 import jax
 import numpy as np
 import pandas as pd
 
-from jaxsel.batch.hardware import Hardware, aligned_empty
-from jaxsel.data import design
-from jaxsel.data.notices import Notice, listing
+from jaxsel.batch.hardware import Hardware
+from jaxsel.data.centring import Interactions
+from jaxsel.data.design import build_design
+from jaxsel.data.identifiers import refuse_identifier
+from jaxsel.data.notices import Notice
 from jaxsel.data.outcome import read_event, read_time
-from jaxsel.data.reading import Table, read_table
+from jaxsel.data.plan import Plan, make_plan
+from jaxsel.data.reading import Source, read_table
+from jaxsel.data.recipe import Recipe
+from jaxsel.data.table import Table
 from jaxsel.data.variables import read_covariate, read_levels, read_numbers
 from jaxsel.errors import DataError, require
-from jaxsel.models import ConditionalLogistic, Cox, Data, Layout, Model
+from jaxsel.models import Data, Family, Layout, Model
+from jaxsel.models.data import ROLES
 from jaxsel.models.factory import make_model
 from jaxsel.models.pattern import Observed
 from jaxsel.options import AnalysisOptions, ModelOptions, ReadingOptions, among, takes_options
-
-Source: TypeAlias = Table | pd.DataFrame | str | PathLike
 
 INTERCEPT = "(Intercept)"
 _EVENTS_PER_COLUMN = 10
@@ -30,7 +33,15 @@ _SMALL_WORK = 2_000_000  # rows times squared columns, up to which a search take
 
 @dataclass(frozen=True)
 class Dataset:
-    """The complete rows as arrays, with their names and the model to fit."""
+    """The complete rows as arrays, with their names and the model to fit.
+
+    Attributes
+    ----------
+    recipe
+        Gives the same columns for new rows.
+    at
+        The values that the user chose for variables in interactions.
+    """
 
     data: Data
     layout: Layout
@@ -42,6 +53,9 @@ class Dataset:
     dropped: pd.Series  # why each dropped row was dropped, by its line or index label
     notices: tuple[Notice, ...]
     settings: dict[str, Any]
+    recipe: Recipe = field(repr=False)
+    interactions: Interactions = field(repr=False)
+    at: dict[str, float | str]
 
     @property
     def n_used(self) -> int:
@@ -52,6 +66,22 @@ class Dataset:
     def columns(self) -> list[str]:
         """The names of all coefficients."""
         return [INTERCEPT] * self.model.intercepts + list(self.layout.columns)
+
+    @property
+    def partners(self) -> dict[str, dict[str, float | str]]:
+        """For each term inside an interaction, its partners' values under ``centring(self.at)``."""
+        return self.interactions.partners(self.at)
+
+    def centring(self, at: Mapping[str, float | str] | None = None) -> np.ndarray | None:
+        """(k, k) over `columns`: the design times this has products of centred columns.
+
+        Each part of an interaction is centred at its mean, or where `at` puts its variable, as far
+        as the lower terms can make up the difference. The matrix is the identity, plus entries
+        that add lower terms to higher ones. None if there is no interaction, or if
+        ``intercept=False`` has fixed the origin.
+        """
+        matrix, start = self.interactions.matrix(at or {}), 1 - self.model.intercepts
+        return None if matrix is None else matrix[start:, start:]
 
     def batch(self) -> Data:
         """The data as a batch of one."""
@@ -71,90 +101,55 @@ class Dataset:
 def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
     """Read and check the data."""
     table = read_table(source, **among(ReadingOptions, options))
-    outcome, event, time = options["outcome"], options["event"], options["time"]
-    strata, terms, formula = options["strata"], options["terms"], options["formula"]
-    exclude, categorical, splines = options["exclude"], options["categorical"], options["splines"]
-    forced, intercept = options["forced"], options["intercept"]
-    time = None if time is None else table.name(time)
-    groups = [table.name(name) for name in _names(strata)]
-    excluded = [table.name(name) for name in _names(exclude)]
-    roles = [name for name in (time, *groups) if name is not None]
-    parsed = None
-    if formula is not None:
-        require(
-            terms is None and not splines, "Give `formula`, or `terms` and `splines`: not both."
-        )
-        named = [] if outcome is None else [table.name(outcome)]
-        parsed = design.Formula(formula, table, [*named, *roles, *excluded])
-        require(outcome in (None, parsed.outcome or outcome), "The formula has another outcome.")
-        outcome, intercept = parsed.outcome or outcome, intercept and parsed.intercept
-    require(outcome is not None, "Name the outcome column.")
-    outcome = table.name(outcome)
+    table = replace(table, notices=list(table.notices))
+    plan = make_plan(table, options)
+    request, roles = plan.request, plan.roles
+    intercept = options["intercept"] and request.intercept
     model = make_model(**among(ModelOptions, {**options, "intercept": intercept}))
-    model.family.check_roles([name for name in ("time", "strata") if options[name]])
+    model.family.check_roles(roles)
 
-    forced, parts = _names(forced), {}
-    if parsed is None:
-        others = [name for name in table.frame.columns if name not in (outcome, *roles)]
-        parts = _split_terms(table, others if terms is None else _names(terms), forced, excluded)
-        forced = [":".join(design.split_term(term, table)) for term in forced]
-    used = parsed.variables if parsed else list(dict.fromkeys(n for p in parts.values() for n in p))
-    require(used, "There are no terms to fit.")
-    if clash := [name for name in used if name in (outcome, time)]:
-        raise DataError(
-            f"{listing(clash)} is the outcome, so it cannot be a term.", "invalid", clash
-        )
+    variables = {
+        one: read_covariate(table, one.column, one.factor or one.column in plan.references)
+        for one in request.inputs
+    }
+    y, event = _read_outcome(table, plan.outcome, model.family, options["event"])
+    needed = {plan.outcome: y} | _read_roles(table, plan)
+    keep, dropped = _complete_rows(table, {v.name: v.values for v in variables.values()} | needed)
+    variables = {one: replace(v, values=v.values[keep]) for one, v in variables.items()}
+    for variable in variables.values():
+        refuse_identifier(variable, implicit=variable.name in request.implicit)
 
-    if not isinstance(categorical, Mapping):
-        categorical = dict.fromkeys(_names(categorical))
-    references = {table.name(name): level for name, level in categorical.items()}
-    variables = {name: read_covariate(table, name, name in references) for name in used}
-    if model.family.binary:
-        y, event = read_event(table, outcome, event, censored=isinstance(model.family, Cox))
-    else:
-        require(event is None, f"The {model.family.name} family has no event: unset `event`.")
-        y = read_numbers(table, outcome).values
-    needed = {outcome: y} | {name: read_levels(table, name).values for name in groups}
-    needed |= {} if time is None else {time: read_time(table, time)}
-    keep, dropped = _complete_rows(table, {n: v.values for n, v in variables.items()} | needed)
-
-    for name, variable in variables.items():
-        variable = replace(variable, values=variable.values[keep])
-        design.refuse_identifier(variable, implicit=terms is None and formula is None)
-        if variable.levels is not None:
-            variable = design.with_reference(variable, references.get(name), table.notices)
-        variables[name] = variable
-    curves: dict[str, Any] = {table.name(name): df for name, df in (splines or {}).items()}
-    require(set(curves) <= set(used), "Each column in `splines` must be among the terms.")
-    blocks = (
-        parsed.blocks(variables) if parsed else design.blocks_of_terms(parts, variables, curves)
+    recipe, x = build_design(
+        table, request, variables, plan.references, plan.splines, model.intercept
     )
-    x, layout = _assemble(blocks, forced, check_finite=parsed is not None or len(parts) > len(used))
-    sets = None
-    if groups:
-        keys = np.stack([needed[name][keep] for name in groups], axis=1)
-        sets = np.unique(keys, axis=0, return_inverse=True)[1].ravel().astype(np.int32)
-    data = Data(x, y[keep], None if time is None else needed[time][keep], sets)
+    interactions = Interactions(recipe, model.intercept)
+    at, layout = interactions.checked(plan.at), _layout(recipe, request.forced, interactions.matrix({}))
+    rows = {
+        role: _joined([needed[name][keep] for name in names])
+        if ROLES[role].labels
+        else needed[names[0]][keep]
+        for role, names in roles.items()
+    }
+    data = Data(x, y[keep], **rows)
     model.family.check(data)
 
     settings = {
         **table.origin,
+        **among(ModelOptions, options),
         "family": model.family.name,
-        "outcome": outcome,
+        "outcome": plan.outcome,
         "event": event,
-        "time": time,
-        "ties": (options["ties"] or "efron") if time else None,
-        "strata": groups or None,
-        "formula": formula,
+        "time": roles.get("time", [None])[0],
+        "ties": getattr(model.family, "ties", None),
+        "strata": roles.get("strata"),
+        "formula": options["formula"],
         "terms": list(layout.terms),
         "forced": list(layout.forced),
-        "reference_levels": {n: v.levels[0] for n, v in variables.items() if v.levels},
-        "splines": curves,
+        "reference_levels": recipe.reference_levels(),
+        "splines": plan.splines,
+        "at": at,
         "intercept": bool(model.intercepts),
-        "firth": options["firth"],
-        "robust": options["robust"],
-        "on_separation": options["on_separation"],
-        "centre_products": options["centre_products"],
+        "recipe": recipe.to_dict(),
     }
     return Dataset(
         data,
@@ -163,32 +158,44 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         Hardware.find(options["device"], options["workers"]),
         len(table.frame),
         int(data.y.sum()) if model.family.binary else None,
-        None if event is None else str(event),
+        event,
         dropped,
-        (*table.notices, *_information_notices(data, layout, model)),
+        (*dict.fromkeys(table.notices), *_information_notices(data, layout, model)),
         settings,
+        recipe,
+        interactions,
+        at,
     )
 
 
-def _names(names: str | Iterable[str] | None) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str | int) else list(names)
+def _read_outcome(
+    table: Table, name: str, family: Family, event: object
+) -> tuple[np.ndarray, str | None]:
+    if family.binary:
+        return read_event(table, name, event, censored=family.censored)
+    require(event is None, f"The {family.name} family has no event: unset `event`.")
+    values = read_numbers(table, name).values
+    if (odd := family.invalid(values) & ~np.isnan(values)).any():
+        cell = table.cell(table.frame[name], int(odd.argmax()))
+        message = f"In the {family.name} family the outcome must be {family.expects}, not {cell}."
+        raise DataError(message, "invalid_outcome", [name])
+    return values, None
 
 
-def _split_terms(
-    table: Table, terms: list[str], forced: list[str], excluded: list[str]
-) -> dict[str, list[str]]:
-    """The variables of each term. A forced term that is not listed is put first."""
-    listed = [design.split_term(term, table) for term in terms]
-    listed = [parts for parts in listed if not set(parts) & set(excluded)]
-    extra = [parts for term in forced if (parts := design.split_term(term, table)) not in listed]
-    seen: set[tuple[str, ...]] = set()
-    for parts in extra + listed:
-        if tuple(sorted(parts)) in seen:
-            raise DataError(
-                f"The term {':'.join(parts)!r} is given twice.", "duplicate_names", parts
-            )
-        seen.add(tuple(sorted(parts)))
-    return {":".join(parts): parts for parts in extra + listed}
+def _read_roles(table: Table, plan: Plan) -> dict[str, np.ndarray]:
+    return {
+        name: read_levels(table, name).values if ROLES[role].labels else read_time(table, name)
+        for role, names in plan.roles.items()
+        for name in names
+    }
+
+
+def _joined(labels: list[np.ndarray]) -> np.ndarray:
+    """One label for each combination, counted from zero in sorted order."""
+    joined = np.zeros(len(labels[0]))
+    for values in labels:
+        joined = pd.factorize(joined * (values.max() + 1) + values, sort=True)[0]
+    return joined.astype(np.int32)
 
 
 def _complete_rows(table: Table, columns: dict[str, np.ndarray]) -> tuple[Any, pd.Series]:
@@ -211,37 +218,24 @@ def _complete_rows(table: Table, columns: dict[str, np.ndarray]) -> tuple[Any, p
     return ~incomplete if gaps else slice(None), dropped
 
 
-def _assemble(
-    blocks: dict[str, design.Block], forced: list[str], check_finite: bool
-) -> tuple[np.ndarray, Layout]:
-    named = [item for block in blocks.values() for item in block.columns.items()]
-    names, rows = [name for name, _ in named], len(named[0][1])
-    if check_finite and (bad := [name for name, values in named if not np.isfinite(values).all()]):
-        raise DataError(f"{listing(bad)} is infinite or undefined in some rows.", "infinite", bad)
-    x = aligned_empty((rows, len(names)))
-    for start in range(0, rows, 4096):  # a stretch at a time, which stays in the cache
-        for j, (_, values) in enumerate(named):
-            x[start : start + 4096, j] = values[start : start + 4096]
+def _layout(recipe: Recipe, forced: list[str], centring: np.ndarray | None) -> Layout:
+    groups = {term: recipe.columns(term) for term in recipe.terms}
+    names = [name for columns in groups.values() for name in columns]
     require(INTERCEPT not in names, f"A column cannot be named {INTERCEPT!r}.")
-    layout = Layout.of(names, {term: list(block.columns) for term, block in blocks.items()}, forced)
-    return x, replace(layout, factors={term: block.factors for term, block in blocks.items()})
+    layout = Layout.of(names, groups, forced)
+    return replace(layout, factors={term: recipe.factors(term) for term in groups}, centring=None if centring is None else centring[1:, 1:])
 
 
 def _information_notices(data: Data, layout: Layout, model: Model) -> list[Notice]:
     """Say when there is little to estimate from."""
-    notices, events, unit = [], len(data.y), "rows"
-    if model.family.binary:
-        events, unit = int(data.y.sum()), "events"
-        if data.time is None and len(data.y) - events < events:
-            events, unit = len(data.y) - events, "non-events"
-    if isinstance(model.family, ConditionalLogistic):
+    notices, (events, unit) = [], model.family.information_count(data)
+    if model.family.binary and model.family.unit == "strata":
         cases, sizes = np.bincount(data.strata, data.y), np.bincount(data.strata)
         if idle := int(((cases == 0) | (cases == sizes)).sum()):
             message = (
                 f"{idle} of {len(sizes)} matched sets lack a case or a control, and add nothing."
             )
             notices.append(Notice("uninformative_sets", message))
-        events = int(np.minimum(cases, sizes - cases).sum())
     width = len(layout.columns)
     if events < _EVENTS_PER_COLUMN * width:
         message = (

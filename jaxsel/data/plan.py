@@ -1,0 +1,108 @@
+"""Match a user's options to the columns of a table, and refuse those that cannot take effect."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from jaxsel.data.formula import from_formula
+from jaxsel.data.notices import Notice, listing
+from jaxsel.data.request import Request, as_list, from_terms
+from jaxsel.data.table import Table
+from jaxsel.errors import DataError, require
+from jaxsel.models.data import ROLES
+from jaxsel.options import DesignOptions, declared
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is to be read, under the table's own names.
+
+    Attributes
+    ----------
+    roles
+        The columns of each of the other `ROLES` that is given. Only labels may have several.
+    references
+        The columns that are declared factors, each with its reference level or None.
+    """
+
+    outcome: str
+    roles: dict[str, list[str]]
+    request: Request
+    references: dict[str, Any]
+    splines: dict[str, Any]
+    at: dict[str, Any]
+
+
+def make_plan(table: Table, options: Mapping[str, Any]) -> Plan:
+    """From the `DesignOptions`."""
+    excluded = [table.name(name) for name in as_list(options["exclude"])]
+    roles = {
+        role: [table.name(name) for name in as_list(options[role])]
+        for role in ("outcome", *ROLES)
+        if role in declared(DesignOptions) and as_list(options[role])
+    }
+    taken = {name for names in roles.values() for name in names} | set(excluded)
+    others = [name for name in table.frame.columns if name not in taken]
+    forced = as_list(options["forced"])
+    if options["formula"] is None:
+        request = from_terms(table, options["terms"], others, forced, excluded)
+    else:
+        require(options["terms"] is None, "Give `formula` or `terms`, but not both.")
+        request = from_formula(table, options["formula"], others, forced)
+    for role, names in request.roles.items():
+        require(roles.setdefault(role, names) == names, f"The formula has another {role}.")
+    require("outcome" in roles, "Name the outcome column.")
+    for role, names in roles.items():
+        several = role in ROLES and ROLES[role].labels
+        require(several or len(names) == 1, f"`{role}` is one column, not {listing(names)}.")
+    (outcome,) = roles.pop("outcome")
+
+    used = list(dict.fromkeys(one.column for one in request.inputs))
+    require(used, "There are no terms to fit.")
+    observed = [outcome, *(names[0] for role, names in roles.items() if ROLES[role].outcome)]
+    if clash := [name for name in used if name in observed]:
+        message = f"{listing(clash)} is the outcome, so it cannot be a term."
+        raise DataError(message, "invalid", clash)
+    if clash := [name for name in used if name in excluded]:
+        where = "in the formula" if request.formula else "forced"
+        raise DataError(f"{listing(clash)} is both excluded and {where}.", "invalid", clash)
+    _check_weight(table, excluded)
+
+    categorical = options["categorical"]
+    if not isinstance(categorical, Mapping):
+        categorical = dict.fromkeys(as_list(categorical))
+    references = _by_column(table, "categorical", categorical)
+    factors = [outcome, *(n for role, names in roles.items() if ROLES[role].labels for n in names)]
+    for name, level in references.items():
+        require(
+            name in used or (name in factors and level is None),
+            f"{name!r} is in `categorical`, but it is in no term.",
+        )
+    splines = _by_column(table, "splines", options["splines"])
+    for name in splines:
+        require(name in request.pieces, f"{name!r} is in `splines`, but no term has it as it is.")
+    return Plan(
+        outcome, roles, request, references, splines, _by_column(table, "at", options["at"])
+    )
+
+
+def _by_column(table: Table, option: str, values: Any) -> dict[str, Any]:
+    require(values is None or isinstance(values, Mapping), f"`{option}` maps columns to values.")
+    return {table.name(name): value for name, value in (values or {}).items()}
+
+
+def _check_weight(table: Table, excluded: list[str]) -> None:
+    """A file's own weight changes every result, so only the user may set it aside."""
+    name = table.weight
+    if name is None or (table.frame[name] == 1).all():
+        return
+    if name not in excluded:
+        raise DataError(
+            f"The file's rows are weighted by {name!r}, and an analysis of a file cannot use "
+            f"weights. If they are counts, repeat each row that often. To count each row once, "
+            f"pass --exclude {name}.",
+            "weighted",
+            [name],
+        )
+    message = f"The file's weight, {name!r}, was not used: each row counts once."
+    table.notices.append(Notice("weight_unused", message, (name,)))
