@@ -123,7 +123,10 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         table, request, variables, plan.references, plan.splines, model.intercept
     )
     interactions = Interactions(recipe, model.intercept)
-    at, layout = interactions.checked(plan.at), _layout(recipe, request.forced, interactions.matrix({}))
+    at, layout = (
+        interactions.checked(plan.at),
+        _layout(recipe, request.forced, interactions.matrix({})),
+    )
     rows = {
         role: _joined([needed[name][keep] for name in names])
         if ROLES[role].labels
@@ -223,7 +226,11 @@ def _layout(recipe: Recipe, forced: list[str], centring: np.ndarray | None) -> L
     names = [name for columns in groups.values() for name in columns]
     require(INTERCEPT not in names, f"A column cannot be named {INTERCEPT!r}.")
     layout = Layout.of(names, groups, forced)
-    return replace(layout, factors={term: recipe.factors(term) for term in groups}, centring=None if centring is None else centring[1:, 1:])
+    return replace(
+        layout,
+        factors={term: recipe.factors(term) for term in groups},
+        centring=None if centring is None else centring[1:, 1:],
+    )
 
 
 def _information_notices(data: Data, layout: Layout, model: Model) -> list[Notice]:

@@ -191,7 +191,8 @@ def _coded(piece: Piece, function: str, values: dict[str, Any]) -> Piece:
     if function == "rcs":
         knots = values.get("parms", 5)
         return replace(piece, spline=knots - 1 if isinstance(knots, int) else knots, power=None)
-    contrasts, reference = values.get("contrasts"), values.get("ref")
+    contrasts: Any = values.get("contrasts")
+    reference = values.get("ref")
     contrasts = contrasts() if callable(contrasts) else contrasts
     if isinstance(contrasts, known.TreatmentContrasts) and not isinstance(
         contrasts, known.SASContrasts

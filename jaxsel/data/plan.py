@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from jaxsel.data.formula import from_formula
 from jaxsel.data.notices import Notice, listing
