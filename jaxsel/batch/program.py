@@ -183,7 +183,7 @@ class Program:
             outputs = nbytes(self._traced.eval_shape(*self.inputs)) * chunk // count
         chunk = self._share(chunk, plan.room / max(outputs, 1))
         while True:
-            lowered = self.trace(chunk).lower()
+            lowered = self.lower(chunk)
             try:
                 compiled = backend.compile_with(lowered, dict(plan.options))
             except jax.errors.JaxRuntimeError as error:
@@ -193,8 +193,8 @@ class Program:
                 return _Built(compiled, chunk, *backend.lapack_use(lowered))
             chunk = self._share(chunk, 0.95 * plan.room / need)
 
-    def trace(self, chunk: int) -> Any:
-        """The program for `chunk` replicates, ready to be lowered."""
+    def lower(self, chunk: int, platform: str | None = None) -> Any:
+        """The program for `chunk` replicates, ready for its own compiler or another platform's."""
         shared, one = self.inputs
         batch = jax.tree.map(lambda a: jax.ShapeDtypeStruct((chunk, *a.shape), a.dtype), one)
         each = chunk // len(self._devices)
@@ -216,7 +216,8 @@ class Program:
         )
         with self._settings(), backend.for_one_core(self._plan.one_core):
             count = jax.ShapeDtypeStruct((), np.int32)
-            return jitted.trace(count, *jax.tree.leaves((shared, batch)))
+            traced = jitted.trace(count, *jax.tree.leaves((shared, batch)))
+            return traced.lower(lowering_platforms=(platform,) if platform else None)
 
     def _run(self, size: int, count: Array, shared: Any, batch: Any) -> Any:
         job = self._traced

@@ -1,6 +1,7 @@
 """The command line: argument parsing, and nothing else."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -8,6 +9,8 @@ import typer
 from jaxsel import __version__
 from jaxsel.cli import analyses, studies
 from jaxsel.errors import InputError
+
+_INTERRUPTED = 130  # Typer's exit code after Ctrl-C
 
 app = typer.Typer(
     help="Which variable-selection method can I trust?",
@@ -45,5 +48,11 @@ def main() -> None:
         from jaxsel.report.text import printable
 
         sys.exit(f"Error: {printable(' '.join(str(error).splitlines()))}")
+    except SystemExit as end:
+        if end.code == _INTERRUPTED:  # Python would wait for a thread that is still compiling
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(_INTERRUPTED)
+        raise
     finally:
         gc.freeze()  # spares a last collection on the way out
