@@ -70,6 +70,14 @@ def test_format_1_can_be_extended(tmp_path, computed):
     assert {replicate for _, replicate in computed} == set(range(20, 25))
 
 
+def test_a_manifest_may_record_less_than_this_version_does(tmp_path):
+    jaxsel.run(STUDY, 2, out=tmp_path)
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    del manifest["stored"]["small"]["resolved"]["forced"]
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    assert len(jaxsel.run(STUDY, 3, out=tmp_path).replicates(0)) == 2 * 3
+
+
 def test_chunk_sizes_and_threads(expected):
     assert_same(jaxsel.run(STUDY, REPLICATES, chunk_size=48, workers=3), expected)
 

@@ -40,9 +40,9 @@ class Entry:
     def admit(self, outline: Outline, code: Code) -> list[Label | None]:
         """Add a run. Gives the methods to compute again, among which None stands for all."""
         now = resolve(outline) | {"centre_products": outline.centre_products}
-        if self.fingerprint != outline.fingerprint or not _close(self.resolved or now, now):
+        self.resolved = now | (self.resolved or {})  # an earlier version recorded less
+        if self.fingerprint != outline.fingerprint or not _close(self.resolved, now):
             raise Redefined(f"the scenario {outline.name!r}")
-        self.resolved = self.resolved or now
         doubtful: list[Label | None] = []
         if self.methods and not self._still(None, code, f"the scenario {outline.name!r}"):
             self.methods, self.code, doubtful = {}, {}, [None]
