@@ -37,7 +37,8 @@ def assert_model(result, expected):
     assert table["coef"].to_dict() == approx(expected["coef"], rel=1e-6, abs=0)
     assert table["se"].to_dict() == approx(expected["se"], rel=1e-6, abs=0)
     assert_steps(result.steps, expected.get("steps", []))
-    assert result.selected == expected.get("selected", result.selected)
+    if "selected" in expected:
+        assert result.selected == expected["selected"]
 
 
 @cases("sas")
@@ -88,7 +89,9 @@ def test_pitfall(case):
     assert (result.n_rows, result.n_events) == (expected["n_rows"], expected.get("n_events"))
     notices = {notice.kind: list(notice.columns) for notice in result.notices}
     for notice in expected.get("notices", ()):
-        assert notices[notice["kind"]] == notice.get("columns", notices[notice["kind"]])
+        assert notice["kind"] in notices
+        if "columns" in notice:
+            assert notices[notice["kind"]] == notice["columns"]
     for term, test in expected.get("term_tests", {}).items():
         for name in ("statistic", "df", "p"):
             assert result.term_tests[name][term] == approx(test[name], rel=1e-6, abs=0)

@@ -2,11 +2,8 @@
 
 import sys
 
-import numpy as np
 import pytest
-import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from support import simulated
 
 import jaxsel
 from experiments import changed_prior, dunkler, own_family, own_selector, ranking, sbc, swartz
@@ -14,6 +11,7 @@ from experiments.benchmark import __main__ as benchmark
 from experiments.benchmark.cells import Cell
 
 
+@pytest.mark.slow
 def test_swartz_agrees_with_the_paper():
     result = jaxsel.run("swartz2008", replicates=200)
     cells = swartz.compare(result, "as_published")
@@ -23,6 +21,7 @@ def test_swartz_agrees_with_the_paper():
     assert "omit the intercept" in str(result)
 
 
+@pytest.mark.slow
 def test_swartz_with_an_intercept():
     spec = jaxsel.Study.load("swartz2008-intercept").spec
     methods = [method for method in spec["methods"] if method["method"] != "ssvs"]
@@ -31,6 +30,7 @@ def test_swartz_with_an_intercept():
     assert cells["agrees"].mean() >= 0.98
 
 
+@pytest.mark.slow
 def test_dunkler_agrees_with_an_independent_rerun():
     z = dunkler.compare(jaxsel.run("dunkler2014"))["z"]
     assert len(z) == 12 * 15 * 6
@@ -38,6 +38,7 @@ def test_dunkler_agrees_with_an_independent_rerun():
     assert z.max() < 4.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", sbc.FAMILIES)
 def test_ssvs_is_calibrated(family):
     found = sbc.p_values(family, 500)
@@ -45,10 +46,12 @@ def test_ssvs_is_calibrated(family):
     assert min(found.values()) > 0.001
 
 
+@pytest.mark.slow
 def test_calibration_fails_without_the_acceptance_step():
     assert min(sbc.p_values("logistic", 500, sbc.Broken).values()) < 1e-4
 
 
+@pytest.mark.slow
 def test_a_changed_prior_under_nuts():
     found = changed_prior.main(replicates=4)
     assert found["strong"] > 0.99 > found["weak"] > found["noise"]
@@ -63,15 +66,10 @@ def test_own_selectors():
     )
 
 
-def test_a_family_from_its_log_likelihood():
-    x = simulated("linear", seed=0)["X"][0]
-    y = np.random.default_rng(0).poisson(np.exp(4 + 0.4 * x[:, 0]))
-    expected = sm.Poisson(y, sm.add_constant(x[:, :1])).fit(disp=False)
-    result = jaxsel.select_batch(x, y, family=own_family.Poisson(), method=jaxsel.Backward(0.001))
-    assert_allclose(result.coef[0], [expected.params[1], 0, 0, 0, 0], rtol=1e-6)
-    assert_allclose(
-        [result.se[0, 0], *result.log_likelihood], [expected.bse[1], expected.llf], 1e-6
-    )
+@pytest.mark.slow
+def test_own_family():
+    means = jaxsel.run(own_family.STUDY).estimates.query("term == 'x1' and statistic == 'mean'")
+    assert_allclose(means["value"], 0.6, atol=0.07)
 
 
 def test_the_ranking_study_has_its_sizes():

@@ -11,6 +11,7 @@ keep that length while the gain in likelihood vanishes, and that is what is test
 has a finite maximum, so a fit under it is never called separated.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from jax import Array, lax
 
 from jaxsel.models.objective import Jeffreys, Objective, Point
 from jaxsel.models.problem import Problem
-from jaxsel.models.sweep import ALIASED, border, inverse, sweep
+from jaxsel.models.sweep import ALIASED, border, inverse, pick, sweep
 from jaxsel.pytrees import choose
 from jaxsel.status import Status
 
@@ -29,6 +30,8 @@ _COLLAPSED = 1e-12  # a pivot's share of its column, below which its information
 _STRIDE = 8.0  # a step may double a row's predictor and add this, so that no weight underflows
 _NOISE = 1e-12  # relative rounding error allowed when comparing log-likelihoods
 _NEWTON_STEPS = 25
+_EXACT = 4.0  # a predictor from which a row adds little information
+_DETOUR, _DETOURS = 3.0, 12  # its length in standard errors; the most columns that get one
 _QUASI_NEWTON_STEPS = 16
 _SHORTEST = 1e-12  # the fraction of a step at which halving gives up
 
@@ -145,12 +148,50 @@ def maximise(objective: Objective, columns: Array, guess: Guess | None = None) -
         tableau += border(no_matrix, point.coef)
         fit = Fit(kept, tableau, magnitude, point.value + gain / 2, status, step)
         state = _Newton(point, fit.inverse_information, state.warm, state.steps + 1, done, fit)
-        if guess is None:
+        if guess is None or objective.firth is not None:
             return state
         return choose(state.warm & done & (status != Status.OK), cold, state)
 
+    def run(start: _Newton) -> Fit:
+        return lax.while_loop(lambda state: ~state.done, iterate, start).fit
+
     start = cold if guess is None else choose(guess.trusted, begin(*guess), cold)
-    return lax.while_loop(lambda state: ~state.done, iterate, start).fit
+    if objective.firth is None:
+        return run(start)
+    return _highest_peak(objective, run, start, cold)
+
+
+def _highest_peak(
+    objective: Objective, run: Callable[[_Newton], Fit], start: _Newton, cold: _Newton
+) -> Fit:
+    """Where most rows are fitted almost exactly, the few others give Firth's penalty several peaks.
+
+    Such a fit is repeated from the null model, then from each side of each coefficient.
+    """
+    design, held = objective.problem.design, 0.0 if objective.held is None else objective.held
+
+    def attempt(state: tuple[Array, Fit]) -> tuple[Array, Fit]:
+        number, best = state
+        column, side = divmod(jnp.maximum(number - 2, 0), 2)
+        column = (best.columns.cumsum() > column).argmax()
+        direction = pick(best.inverse_information, column)
+        move = _DETOUR * (1 - 2 * side) * direction / jnp.sqrt(pick(direction, column))
+        nearby = cold._replace(
+            point=cold.point._replace(coef=best.coef + move), warm=jnp.array(True)
+        )
+        found = run(choose(number == 0, start, choose(number == 1, cold, nearby)))
+        higher = found.value > best.value + _NOISE * (1 + jnp.abs(best.value))
+        better = (found.status == Status.OK) & (higher | (best.status != Status.OK))
+        return number + 1, choose(better | (number == 0), found, best)
+
+    def unfinished(state: tuple[Array, Fit]) -> Array:
+        number, best = state
+        exact = jnp.abs((best.coef + held) @ design) > _EXACT
+        rugged = exact.sum() > objective.problem.size / 3
+        retries = jnp.where(rugged, 1 + 2 * jnp.minimum(best.columns.sum(), _DETOURS), 0)
+        return number <= jnp.where(best.status == Status.OK, retries, 1)
+
+    return lax.while_loop(unfinished, attempt, (jnp.int32(0), cold.fit))[1]
 
 
 def _climb(objective: Objective, point: Point, inverse_information: Array) -> Point:

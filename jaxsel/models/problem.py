@@ -72,6 +72,8 @@ class Problem:
     status: Array  # OK, or why nothing can be fitted
     basis: Array | None = None  # (k, k), the rest of `reported` where there are interactions
     level: Array | None = None  # of intervals that only a method can find, if they are wanted
+    shared_key: Array | None = None  # the same for all methods on this data set, as for folds
+    validation: Data | None = None  # a second sample, for a method that `needs_validation`
 
     def with_intercept(self, values: Array, fill: float) -> Array:
         """Extend a (p,) array over the covariates to (k,)."""

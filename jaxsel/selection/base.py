@@ -80,6 +80,11 @@ class Method(ABC):
     def selector(self, layout: Layout, model: Model) -> Selector:
         """Resolve names and defaults for one design."""
 
+    @property
+    def needs_validation(self) -> bool:
+        """Whether the method is tuned in a second sample, which only a study can draw."""
+        return False
+
     def unused(self) -> dict[str, str]:
         """The options that cannot take effect beside the others, and why not."""
         return {}
