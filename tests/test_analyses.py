@@ -123,7 +123,7 @@ def test_the_command_gives_what_python_does(path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("select {} --outcome Y", "Did you mean 'y'"),
+        ("select {} --outcome yy", "Did you mean 'y'"),
         ("select {}", "Name the outcome"),
         ("select {}x --outcome y", "no file"),
         ("select {} --outcome y --report {}", "is the input file"),

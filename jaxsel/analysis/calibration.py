@@ -101,7 +101,13 @@ def calibrate(
     for method, setting in variants:
         free = method.offered(layout) & ~layout.arrays.forced
         require(free.any(), "Every term is forced, so there is nothing to calibrate.")
-        task = Task.of(method.repeated(), layout, model, stream(seed, method.name, setting))
+        task = Task.of(
+            method.repeated(),
+            layout,
+            model,
+            stream(seed, method.name, setting),
+            shared_root=stream(seed, "shared"),
+        )
         run = map_replicates(
             SelectInNull(model, scheme),
             (task, dataset.data, stream(seed, "null")),

@@ -77,7 +77,13 @@ def select_in_resamples(
         return np.array(piece, np.uint32), np.array(drawn, np.int32)
 
     model = dataset.model.adapted(Observed(dataset.batch(), resamples=True))
-    task = Task.of(method.repeated(), layout, model, stream(seed, resamples.name, method.name))
+    task = Task.of(
+        method.repeated(),
+        layout,
+        model,
+        stream(seed, resamples.name, method.name),
+        shared_root=stream(seed, resamples.name, "shared"),
+    )
     return map_replicates(
         SelectInResample(model),
         (task, dataset.data),

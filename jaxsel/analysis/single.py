@@ -87,9 +87,14 @@ class Result(Analysis):
         """SSVS draws of ``beta`` and ``gamma``, each chains x draws x p, in the data's units."""
         return None if self.posterior is None else self.posterior.draws
 
+    @property
+    def partners(self) -> dict[str, dict[str, float | str]]:
+        """For each term inside an interaction, the values at which `effects` states it."""
+        return self.dataset.partners if self.dataset.model.centre_products else {}
+
     def facts(self) -> dict[str, Any]:
         inclusion = {} if self.inclusion is None else {"inclusion": self.inclusion.to_dict()}
-        return super().facts() | {"stop": self.stop} | inclusion
+        return super().facts() | {"stop": self.stop, "partners": self.partners} | inclusion
 
     def to_arviz(self) -> Any:
         """The SSVS draws as ArviZ holds them."""
@@ -222,7 +227,10 @@ def _run(dataset: Dataset, task: Task, hasty: bool) -> tuple[Selection, Selectio
 
 def effects_view(dataset: Dataset) -> np.ndarray | None:
     """(k, k) turns coefficients into effects at the stated values, if there are interactions."""
-    return None
+    if not dataset.model.centre_products or (centring := dataset.centring(dataset.at)) is None:
+        return None
+    view = np.linalg.inv(centring)
+    return np.where(np.linalg.matrix_power(centring != 0, len(view)), view, 0.0)  # no rounding
 
 
 def _details(dataset: Dataset, method: Method, summary: dict[str, Any]) -> dict[str, Any]:

@@ -5,12 +5,11 @@ from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
-from jax import Array
 
 from jaxsel.backend import joined
 from jaxsel.batch.executor import replicate_key
 from jaxsel.errors import DataError, InputError, require
-from jaxsel.models import Data, Layout, Model, Terms, prepare
+from jaxsel.models import Layout, Model, Terms, prepare
 from jaxsel.models.neighbours import included_in
 from jaxsel.models.significance import removal_tests, resolve_test
 from jaxsel.pytrees import Values
@@ -27,12 +26,20 @@ class Task(NamedTuple):
     selector: Selector
     terms: Terms
     root: Values  # of the method's random stream
+    shared_root: Values  # of a stream that all methods on the same data share
     level: Values = None  # of the intervals, if they are wanted
     view: Values = None  # (k, k) report this times the coefficients
 
     @classmethod
     def of(
-        cls, method: Method, layout: Layout, model: Model, root: Values, level: float | None = None
+        cls,
+        method: Method,
+        layout: Layout,
+        model: Model,
+        root: Values,
+        level: float | None = None,
+        shared_root: Values = None,
+        in_study: bool = False,
     ) -> "Task":
         """Check that `method` suits `model`, and resolve it."""
         require(
@@ -42,6 +49,10 @@ class Task(NamedTuple):
         if refusal := method.refusal(model):
             raise InputError(refusal)
         require(
+            in_study or not method.needs_validation,
+            "Only a study can draw a validation sample: choose another `criterion`.",
+        )
+        require(
             level is None or (isinstance(level, Real) and 0 < level < 1),
             f"`level` must lie strictly between 0 and 1, not {level}.",
         )
@@ -49,12 +60,18 @@ class Task(NamedTuple):
         if (centred := method.centred(layout, model)).any():
             terms = layout.centred(centred)
         wanted = None if level is None else np.float64(level)
-        return cls(method.selector(layout, model), terms, root, wanted)
+        return cls(
+            method.selector(layout, model),
+            terms,
+            root,
+            root if shared_root is None else shared_root,
+            wanted,
+        )
 
 
 @dataclass(frozen=True)
 class Select:
-    """Apply a `Task` to each replicate, which is its data and its number.
+    """Apply a `Task` to each replicate, which is its data, its number and any validation sample.
 
     With `tested`, the summary gets the test of each term of a maximum likelihood fit.
     """
@@ -63,10 +80,15 @@ class Select:
     history: bool = False
     tested: bool = False
 
-    def __call__(self, task: Task, one: tuple[Data, Array]) -> Selection:
-        (data, number), terms = one, task.terms
+    def __call__(self, task: Task, one: tuple) -> Selection:
+        (data, number, *validation), terms = one, task.terms
         key = replicate_key(task.root, number)
-        problem = replace(prepare(data, self.model, terms.centring), level=task.level)
+        problem = replace(
+            prepare(data, self.model, terms.centring),
+            level=task.level,
+            shared_key=replicate_key(task.shared_root, number),
+            validation=validation[0] if validation else None,
+        )
         if task.view is not None:
             problem = problem.restated(task.view)
 

@@ -63,6 +63,10 @@ def _forest(result: Result) -> Figure:
     figure = canvas(7, 1.4 + 0.3 * len(columns), title)
     axes = figure.subplots()
     rows = name_rows(axes, columns)
+    if result.partners:
+        axes.set_xlabel(
+            "A term inside an interaction is shown at the stated values of its partners."
+        )
     models = {"Model average" if result.posterior else "Selected model": (result.effects, BLUE)}
     if result.full_effects is not None and result.method.selects:
         models["Full model"] = result.full_effects, GREY

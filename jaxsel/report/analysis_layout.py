@@ -110,7 +110,11 @@ def _model(result: Result, most: int) -> list[Section]:
     if (full := result.full_effects) is not None and result.method.selects:
         columns[f"Full model {title}"], order = _effects(result, full)[1], full.index
     shown = pd.DataFrame(columns, order.rename(None)).fillna("")
-    sections = [Section("Effects, averaged over models" if bayesian else "Effects", shown)]
+    sections = [
+        Section(
+            "Effects, averaged over models" if bayesian else "Effects", shown, _partners(result)
+        )
+    ]
 
     if result.term_tests is not None and (result.term_tests["df"] > 1).any():
         sections.append(Section("Tests of whole terms", _tests(result.term_tests, ["test"])))
@@ -138,6 +142,20 @@ def _model(result: Result, most: int) -> list[Section]:
             Section("Most probable models", _models(posterior.models.head(most), "probability"))
         )
     return sections
+
+
+def _partners(result: Result) -> list[str]:
+    def where(name: str, value: float | str) -> str:
+        if not isinstance(value, str):
+            return f"{name} = {number(value, 4)}"
+        return f"{name} = {value}" if name in result.dataset.at else f"the average over {name}"
+
+    stated = [
+        f"{term} at " + " and ".join(where(*partner) for partner in partners.items())
+        for term, partners in result.partners.items()
+        if partners
+    ]
+    return [f"Within interactions, effects are those of {'; '.join(stated)}."] if stated else []
 
 
 def _formatted(table: pd.DataFrame, formats: dict[str, Any]) -> pd.DataFrame:
@@ -181,6 +199,7 @@ def _stability(result: Stability, most: int) -> list[Section]:
         }
     )
     notes = ["On the scale of the coefficients; a term counts as 0 where it is not selected."]
+    notes += _partners(result.result)
     if result.settings["scheme"] in ("m_of_n", "subsample"):
         notes.append("These resamples are smaller than the data: their spread is not rescaled.")
     sizes = result.sizes.map(_percent).to_frame("%").T

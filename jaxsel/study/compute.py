@@ -91,8 +91,17 @@ class Engine:
         """The program of a method, and its shared inputs."""
         scenario = self.scenario
         root = stream(self.seed, scenario.name, *variant.label)
-        shared = Task.of(variant.method.repeated(), scenario.layout, scenario.model, root, LEVEL)
-        one = self.simulator.output()[0], _NUMBER
+        shared = Task.of(
+            variant.method.repeated(),
+            scenario.layout,
+            scenario.model,
+            root,
+            LEVEL,
+            stream(self.seed, scenario.name, "shared"),
+            in_study=True,
+        )
+        data = self.simulator.output()[0]
+        one = data, _NUMBER, *[data] * variant.method.needs_validation
         return self._program(variant.label, Select(scenario.model), shared, one), shared
 
     def validation(self) -> Program:
@@ -146,11 +155,15 @@ class Engine:
             piece = replicates[piece.start : piece.stop]
             data, numbers, count = self.draw(piece), np.array(piece, np.uint32), len(piece)
             fresh = self.draw(piece, "prediction") if self.scenario.prediction else None
+            tuned = any(variant.method.needs_validation for variant in variants)
+            second = self.draw(piece, "validation") if tuned else None
             parts.append({})
             for variant, (program, shared) in zip(variants, programs, strict=True):
                 if stop is not None and stop.is_set():
                     raise CancelledError
-                found = program(shared, (data, numbers), count)
+                found = program(
+                    shared, (data, numbers, *[second] * variant.method.needs_validation), count
+                )
                 measures = {}
                 if fresh is not None:
                     measures = self.validation()(None, (fresh, found.estimates.coef), count)

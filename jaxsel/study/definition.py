@@ -163,7 +163,7 @@ class Study:
                     check_fits(
                         variant.method, scenario.layout, scenario.model, scenario.design.size
                     )
-                    Task.of(variant.method, scenario.layout, scenario.model, None)
+                    Task.of(variant.method, scenario.layout, scenario.model, None, in_study=True)
                 self._variants[scenario.name].append(variant)
 
     def _check_methods(self, scenario: Scenario) -> None:
