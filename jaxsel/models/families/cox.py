@@ -117,7 +117,7 @@ class Cox(Family):
         keys, events = [take(key, order) for key in keys], take(events, order)
         people = None if data.weights is None else take(data.weights, order)
         rows = jnp.arange(len(order))
-        starts = rows == 0 if data.strata is None else group_starts(keys[:1])
+        starts = None if data.strata is None else group_starts(keys[:1])
         ties = None
         if self.ties != "none":
             tie = group_starts(keys)

@@ -4,6 +4,7 @@ Each risk set is summed on the scale of its own highest risk where the predictor
 so nothing overflows however far one row lies from the rest.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -36,7 +37,7 @@ class RiskSets(NamedTuple):
 
     events: Array  # (n,) how many events a row stands for
     people: Array | None  # (n,) how many people at risk
-    starts: Array  # (n,) marks the first row of each stratum
+    starts: Array | None  # (n,) marks the first row of each stratum, if there are strata
     ties: TiedEvents | None
 
 
@@ -45,7 +46,9 @@ class Risks:
 
     def __init__(self, sets: RiskSets, predictor: Array) -> None:
         self.sets, self.ties, is_event = sets, sets.ties, sets.events > 0
-        level, self._kept = _levels(sets, lax.stop_gradient(predictor))
+        fixed = lax.stop_gradient(predictor)
+        self._plain = jnp.abs(fixed).max() < _PLAIN
+        level, self._kept = _levels(sets, fixed, self._plain)
         self._shifted = predictor - level
         if sets.people is not None:
             self._shifted = jnp.where(sets.people > 0, self._shifted, 0.0)
@@ -96,6 +99,12 @@ class Risks:
             means = totals[1:] / jnp.where(events > 0, totals[0], 1.0)
         return events * (design - means) - self.risk * expected
 
+    def _running(self, values: Array, reverse: bool = False) -> Array:
+        general = partial(decaying_sum, values, self._kept, reverse)
+        if self.sets.starts is not None or values.ndim > 1:
+            return general()
+        return lax.cond(self._plain, lambda: lax.cumsum(values, reverse=reverse), general)
+
     def _over_ties(self, values: Array) -> Array:
         assert self.ties is not None
         starts = jnp.arange(len(self.risk)) == self.ties.first
@@ -103,7 +112,7 @@ class Risks:
 
     def _sums(self, values: Array) -> tuple[Array, Array | None]:
         """For each event, the sum of `values` over its risk set and, for Efron, over its tie."""
-        running, ties = decaying_sum(values, self._kept), self.ties
+        running, ties = self._running(values), self.ties
         if ties is None:
             return running, None
         whole = take(running, ties.last)
@@ -119,7 +128,7 @@ class Risks:
 
         A tied event is `spared` a part of the values of its own tie.
         """
-        running, ties = decaying_sum(values, self._kept, reverse=True), self.ties
+        running, ties = self._running(values, reverse=True), self.ties
         if ties is None:
             return running
         whole = take(running, ties.first)
@@ -128,20 +137,19 @@ class Risks:
         return whole - self._over_ties(values * self._gone if spared is None else spared)
 
 
-def _levels(sets: RiskSets, predictor: Array) -> tuple[Array, Array]:
+def _levels(sets: RiskSets, predictor: Array, plain: Array) -> tuple[Array, Array]:
     """The log of each row's unit of risk, and what a sum keeps on its way from the row before."""
-    within = 1.0 - sets.starts
+    starts = jnp.arange(len(predictor)) == 0 if sets.starts is None else sets.starts
 
     def rescaled() -> tuple[Array, Array]:
         present = (
             predictor if sets.people is None else jnp.where(sets.people > 0, predictor, _LOWEST)
         )
-        level = running_max(present, sets.starts)
+        level = running_max(present, starts)
         level = level if sets.ties is None else take(level, sets.ties.last)
-        return level, jnp.where(sets.starts, 0.0, jnp.exp(jnp.roll(level, 1) - level))
+        return level, jnp.where(starts, 0.0, jnp.exp(jnp.roll(level, 1) - level))
 
-    plain = jnp.abs(predictor).max() < _PLAIN
-    return lax.cond(plain, lambda: (jnp.zeros_like(predictor), within), rescaled)
+    return lax.cond(plain, lambda: (jnp.zeros_like(predictor), 1.0 - starts), rescaled)
 
 
 class _Copies(NamedTuple):
