@@ -69,7 +69,6 @@ def read(
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 keep_default_na=False,
-                low_memory=False,
                 **options,
             )
         return frame.set_axis(frame.index + ends[0] + 1)
@@ -79,7 +78,7 @@ def read(
         return body(usecols=None if whole else positions, dtype=object, na_filter=False)[positions]
 
     try:
-        frame = body(na_values=blanks)
+        frame = body(na_values=blanks, low_memory=False)
     except pd.errors.ParserError as error:
         raise DataError(
             f"{path.name} is not a regular table with {sep!r} between its fields ({error}). "

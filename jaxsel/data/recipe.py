@@ -101,8 +101,8 @@ class Recipe:
                     check_finite({name: columns[-1]})
         x = aligned_empty((len(columns[0]), len(columns)))
         for start in range(0, len(x), _STRETCH):
-            for j, values in enumerate(columns):
-                x[start : start + _STRETCH, j] = values[start : start + _STRETCH]
+            rows = slice(start, start + _STRETCH)
+            x[rows] = np.array([values[rows] for values in columns], float).T
         return x
 
     def codings(self, term: str) -> list[Mapping[str, int | np.ndarray]]:

@@ -113,8 +113,11 @@ def read_levels(table: Table, name: str, declared: bool = True, written: bool = 
 
     The digits of a text file are compared as they were `written`, or else as numbers.
     """
-    cells = _cells(table, name, written=written)
-    texts, numbers = cells.texts, cells.numbers
+    return _as_levels(table, _cells(table, name, written=written), declared, written)
+
+
+def _as_levels(table: Table, cells: _Cells, declared: bool, written: bool = True) -> Variable:
+    name, texts, numbers = str(cells.column.name), cells.texts, cells.numbers
     _refuse_damaged(table, cells)
     order = list(range(len(texts)))
     if not isinstance(cells.column.dtype, pd.CategoricalDtype):
@@ -170,10 +173,13 @@ def read_covariate(table: Table, name: str, categorical: bool) -> Variable:
     _refuse_dates(table, cells, _AS_FACTOR)
     if texts and all(text.casefold() in _TRUTH for text in texts):
         return _logical(_from_cells(table, cells, ""))
-    if texts and all(map(str.isdecimal, texts)) and len(set(cells.numbers)) < len(texts):
-        cell = table.cell(column, cells.first([bool(_CODE.fullmatch(text)) for text in texts]))
-        message = f"Some codes differ only as text, such as {cell}.{_AS_FACTOR}"
-        raise DataError(message, "not_numeric", [name])
+    if all(map(str.isdecimal, texts)) and any(coded := [bool(_CODE.fullmatch(t)) for t in texts]):
+        raise DataError(
+            f"There are codes that are held as text, such as {table.cell(column, cells.first(coded))}."
+            f"{_AS_FACTOR} If it is an amount, store it as numbers.",
+            "not_numeric",
+            [name],
+        )
     looks_numeric = (
         numeric.all()
         or numeric.sum() >= 3
@@ -183,7 +189,7 @@ def read_covariate(table: Table, name: str, categorical: bool) -> Variable:
     )
     if looks_numeric:
         return _from_cells(table, cells, _AS_FACTOR)
-    return read_levels(table, name, declared=False)
+    return _as_levels(table, _cells(table, name) if table.kept(name) else cells, declared=False)
 
 
 def read_like(table: Table, name: str, model: Variable) -> Variable:
