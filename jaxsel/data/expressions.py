@@ -3,13 +3,14 @@
 import ast
 import builtins
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 import numpy as np
 
+from jaxsel.batch.jobs import check_size
 from jaxsel.data.table import Table
 from jaxsel.errors import InputError, require, unknown
 
@@ -21,6 +22,8 @@ def functions() -> dict[str, Any]:
 
     nested = ("C", "Q", "lag", "hashed")  # the first two are read with the formula itself
     return {name: value for name, value in TRANSFORMS.items() if name not in nested} | {
+        **{name: _limited(TRANSFORMS[name]) for name in ("bs", "cc", "cr", "cs")},
+        "poly": _limited(_determined(TRANSFORMS["poly"])),
         "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
         "exp10": lambda x: 10.0**x,
         **{name: getattr(np, name) for name in ("sqrt", "abs", "log1p", "floor", "sin", "cos")},
@@ -31,6 +34,31 @@ def functions() -> dict[str, Any]:
         "TRUE": True,
         "FALSE": False,
     }
+
+
+def _limited(basis: Callable[..., Any]) -> Callable[..., Any]:
+    """Refuse a basis of too many columns before it is computed."""
+
+    @wraps(basis)
+    def call(x: Any, *arguments: Any, **named: Any) -> Any:
+        for size in (*arguments[:1], named.get("df"), named.get("degree")):
+            if isinstance(size, int):
+                check_size(len(x), size)
+        return basis(x, *arguments, **named)
+
+    return call
+
+
+def _determined(poly: Callable[..., Any]) -> Callable[..., Any]:
+    """Past this degree, an orthogonal polynomial is rounding error scaled up to look like data."""
+
+    @wraps(poly)
+    def call(x: Any, degree: int = 1, raw: bool = False, **hidden: Any) -> Any:
+        possible = raw or hidden.get("_state") or degree < len(np.unique(x))
+        require(possible, "The degree must be less than the number of distinct values.")
+        return poly(x, degree, raw, **hidden)
+
+    return call
 
 
 @dataclass(frozen=True)
@@ -107,9 +135,29 @@ class _Columns(ast.NodeTransformer):
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         return node
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        """In Python, & and | bind more tightly than a comparison. In R they do not."""
+        operators = [getattr(side, "op", None) for side in (node.left, *node.comparators)]
+        require(
+            not any(isinstance(operator, ast.BitAnd | ast.BitOr) for operator in operators),
+            "In a formula, put each comparison in brackets, as in I((a > 1) & (b > 2)).",
+        )
+        return self.generic_visit(node)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        """Minus a comparison is -1 or 0, as in R. Pandas would take it to mean "not"."""
+        self.generic_visit(node)
+        if isinstance(node.op, ast.USub):
+            node.operand = _as_number(node.operand)
+        return node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         """Sums of comparisons count, as in R. NumPy would take the sum to mean "or"."""
         self.generic_visit(node)
         if isinstance(node.op, ast.Add | ast.Sub):
-            node.left = ast.BinOp(ast.Constant(1), ast.Mult(), node.left)
+            node.left = _as_number(node.left)
         return node
+
+
+def _as_number(node: ast.expr) -> ast.expr:
+    return node if isinstance(node, ast.Constant) else ast.BinOp(ast.Constant(1), ast.Mult(), node)

@@ -36,7 +36,8 @@ def from_formula(table: Table, text: str, others: list[str], forced: list[str]) 
     roles = reader.outcome(left.strip())
     reader.others = [name for name in others if not any(name in r for r in roles.values())]
     terms = reader.terms(right)
-    intercept = terms.pop(frozenset(), None) is not None
+    intercept = reader.intercept
+    terms.pop(frozenset(), None)
     for call, columns in reader.strata.items():
         if terms.pop(frozenset([call]), None):
             roles["strata"] = [*roles.get("strata", ()), *columns]
@@ -54,6 +55,7 @@ class _Reader:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.others: list[str] = []
+        self.intercept = True  # by the last 1 or 0, even in brackets
         self.pieces: dict[str, Piece] = {}
         self.strata: dict[str, list[str]] = {}
         self.named: set[str] = set()
@@ -127,29 +129,32 @@ class _Reader:
         require(len(keys) == 1 and keys[0] in terms, unknown("term", wanted, names))
         return ":".join(terms[keys[0]])
 
-    def expand(self, node: Any) -> Terms:
+    def expand(self, node: Any, added: bool = True) -> Terms:
         steps = []
         while len(getattr(node, "args", ())) == 2:  # a long sum is a deep tree
             steps.append((node.operator.symbol, node.args[1]))
             node = node.args[0]
-        terms = self.leaf(node)
+        terms = self.leaf(node, added)
         for symbol, right in reversed(steps):
             if symbol in ("**", "^"):
                 require(str(right).isdecimal() and int(str(right)), "A formula's ^ takes a count.")
                 terms = _power(terms, int(str(right)))
             else:
-                terms = _combine(symbol, terms, self.expand(right))
+                terms = _combine(symbol, terms, self.expand(right, added != (symbol == "-")))
         return terms
 
-    def leaf(self, node: Any) -> Terms:
+    def leaf(self, node: Any, added: bool) -> Terms:
         if hasattr(node, "operator"):
             if node.args:
-                return self.expand(node.args[0]) if node.operator.symbol == "+" else {}
+                plus = node.operator.symbol == "+"
+                terms = self.expand(node.args[0], added == plus)
+                return terms if plus else {}
             self.dotted = set(self.others)
             self.pieces |= {name: Piece.of(name) for name in self.others}
             return _ordered((name,) for name in self.others)
         if node.kind is node.Kind.VALUE:
             require(node.token == "1", f"{node.token} is no term. For arithmetic, write I(...).")
+            self.intercept = added
             return _ordered([()])
         if node.kind is node.Kind.NAME:
             piece = Piece.of(self.column(node.token))

@@ -1,5 +1,6 @@
 """Numbers that are written as text. The decimal mark comes from an option or from the column."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_SIGNS = str.maketrans("\u2212\uff0d\uff0e", "--.")
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -19,7 +21,7 @@ class Reading(NamedTuple):
 
 def read_texts(texts: Sequence[str], decimal: str | None = None, sep: str | None = None) -> Reading:
     """Read the distinct texts of one column, from a file with `sep` between its fields."""
-    cells = pc.replace_substring(pa.array(texts, pa.string()), "\u2212", "-")
+    cells = pa.array([text if text.isascii() else _in_ascii(text) for text in texts], pa.string())
     sure = np.zeros(len(cells), bool)
     if decimal is not None:
         return Reading(_parse(cells, decimal, grouped=True), sure)
@@ -46,6 +48,11 @@ def number(text: str) -> float:
         return np.nan if "_" in text else float(text)
     except ValueError:
         return _TRUTH.get(text.casefold(), np.nan)
+
+
+def _in_ascii(text: str) -> str:
+    """With the digits of any script, and typeset signs, as the plain ones."""
+    return "".join(str(unicodedata.decimal(mark, mark)) for mark in text.translate(_SIGNS))
 
 
 def _matches(cells: pa.Array, pattern: str) -> np.ndarray:

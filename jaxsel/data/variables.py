@@ -175,7 +175,7 @@ def read_covariate(table: Table, name: str, categorical: bool) -> Variable:
         return _logical(_from_cells(table, cells, ""))
     if all(map(str.isdecimal, texts)) and any(coded := [bool(_CODE.fullmatch(t)) for t in texts]):
         raise DataError(
-            f"There are codes that are held as text, such as {table.cell(column, cells.first(coded))}."
+            f"Some codes are held as text, such as {table.cell(column, cells.first(coded))}."
             f"{_AS_FACTOR} If it is an amount, store it as numbers.",
             "not_numeric",
             [name],
@@ -227,7 +227,11 @@ def _cells(table: Table, name: str, numeric: bool = False, written: bool = False
     if isinstance(column.dtype, pd.CategoricalDtype):
         positions, distinct = column.cat.codes.to_numpy(), column.cat.categories.tolist()
     else:
-        positions, uniques = pd.factorize(column)
+        try:
+            positions, uniques = pd.factorize(column)
+        except TypeError:
+            message = f"Column {name!r} holds lists or tables. Leave it out with --exclude."
+            raise DataError(message, "not_numeric", [name]) from None
         distinct = uniques.tolist()
     texts = [tidy(value) for value in distinct]
     declared = table.missing(name)

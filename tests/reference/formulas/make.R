@@ -23,13 +23,14 @@ formulas <- c(
   "a / x", "a / b / x", "(a + b) / x", "a + b %in% a", "a + (x + z) %in% a", "a:x + b:x",
   "a:b + a:g", "a:b + a:g + b:g", "a:b:x + a", "x + z + a:x:z", "a:x + x:z", "a:b:g + a:b",
   "a - 1", "0 + x + a", "a + b - 1", "b + a - 1", "a * b - 1", "a:b - 1", "a:x - 1", "a / x - 1",
-  "x + a:x - 1", "a:b + x + b + 0", "x * z - 1",
+  "x + a:x - 1", "a:b + x + b + 0", "x * z - 1", "x + (a - 1)", "(0 + a) + x", "a + 0 + 1",
   "flag * x", "flag + flag:x", "flag + x - 1", "I(x > 50) / z",
   "x + factor(center)", "as.factor(center) * x", "Treatment * scale", "ph.ecog + log(ph.ecog + 1)",
   "factor(ph.ecog) + scale(scale)", "center(center) * a", "relevel(a, ref = 'q') * x",
   "factor(a, levels = c('r', 'p', 'q'))", "C(a, contr.sum) * x", "C(a, contr.helmert) * b",
   "x + I(x^2) + I(x^(1/2))", "a * (x + I(x^2))", "sqrt(z) + log(x, 2) + exp(w)",
-  "I((x > 50) + (z > 5))", "pmin(x, 55) + ifelse(z > 4, z, 0)",
+  "I((x > 50) + (z > 5))", "I(-(x > 50))", "I((x > 50) & (z > 5))",
+  "pmin(x, 55) + ifelse(z > 4, z, 0)",
   "poly(x, 3)", "b * poly(z, 2, raw = TRUE)", "bs(x, df = 5)", "b / bs(z, df = 4)",
   "rcs(x, 4) * b", "rcs(log(z), 3)", "rcs(x, c(40, 50, 60)) + a"
 )
