@@ -185,7 +185,7 @@ def _custom_contrasts(piece: Piece, levels: list[str]) -> dict[str, np.ndarray]:
         matrix = piece.contrasts.get_coding_matrix(levels, reduced_rank=True)
     except Exception as error:
         raise InputError(f"Cannot apply the contrasts of {piece.name}: {error}") from error
-    form = piece.contrasts.get_factor_format(levels, reduced_rank=True)
+    form = piece.contrasts.get_factor_format(levels, reduced_rank=True).replace("[T.", "[")
     return {form.format(name=piece.name, field=k): v.to_numpy(float) for k, v in matrix.items()}
 
 
