@@ -195,7 +195,9 @@ def _coded(piece: Piece, function: str, values: dict[str, Any]) -> Piece:
 
     if function == "rcs":
         knots = values.get("parms", 5)
-        return replace(piece, spline=knots - 1 if isinstance(knots, int | float) else knots, power=None)
+        return replace(
+            piece, spline=knots - 1 if isinstance(knots, int | float) else knots, power=None
+        )
     contrasts: Any = values.get("contrasts")
     reference = values.get("ref")
     contrasts = contrasts() if callable(contrasts) else contrasts
