@@ -77,7 +77,7 @@ def family_study(name: str, methods: list[str], **analysis: Any) -> jaxsel.Study
         "name": " ".join([name, *analysis]),
         "covariates": {"x": {"count": 12}},
         "effects": {"x1": 0.5},
-        "outcome": {"distribution": family.distribution.name},
+        "outcome": {"distribution": family.distribution.name} if family.distribution else {},
         "sample": matched if "strata" in family.needs else {"size": 1000},
         "analysis": {"family": name, **analysis},
         "prediction": True,

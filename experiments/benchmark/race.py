@@ -100,8 +100,9 @@ def race(
             if timing.name not in _IN_PYTHON:
                 line = ["Rscript", Path(__file__).with_name("peers.R")]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
+            cache = {"JAXSEL_CACHE_DIR": name}
             try:
-                process = start([*line, folder, timing.name, device], cores, **pipes)
+                process = start([*line, folder, timing.name, device], cores, env=cache, **pipes)
             except FileNotFoundError:
                 continue
             running.append((timing, process))

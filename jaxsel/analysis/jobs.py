@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from jaxsel.batch.executor import replicate_key
@@ -35,14 +36,20 @@ class Resample(NamedTuple):
 
 @dataclass(frozen=True)
 class SelectInResample:
-    """Each replicate is its number, and its rows or else, where units are larger, their weights."""
+    """Each replicate is its number, and its rows or else, where units are larger, their weights.
+
+    If the data have weights, a row of -1 is padding.
+    """
 
     model: Model
 
     def __call__(self, shared: tuple[Task, Data], one: tuple[Array, Array]) -> Resample:
         (task, original), (number, drawn) = shared, one
         if self.model.family.unit is None:
-            data = original.take(drawn)._replace(origin=drawn)
+            rows = jnp.where(drawn < 0, drawn[0], drawn)
+            data = original.take(rows)._replace(origin=rows)
+            if data.weights is not None:
+                data = data._replace(weights=data.weights * (drawn >= 0))
             absent = (data.x == 0).all(axis=0)
         else:
             data = original._replace(weights=drawn.astype(float))

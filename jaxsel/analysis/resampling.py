@@ -9,6 +9,7 @@ import numpy as np
 from jaxsel.analysis.jobs import Resample, SelectInResample
 from jaxsel.batch.executor import map_replicates, stream
 from jaxsel.batch.jobs import Task, check_fits
+from jaxsel.batch.padding import may_pad, padded_alone, rows_for_many
 from jaxsel.data.dataset import Dataset
 from jaxsel.errors import require
 from jaxsel.models.pattern import Observed
@@ -70,24 +71,21 @@ def select_in_resamples(
     layout, units, total = dataset.layout, _units(dataset), _unit_count(dataset)
     check_fits(method, layout, dataset.model, dataset.n_used * resamples.size // total)
 
+    model = dataset.model.adapted(Observed(dataset.batch(), resamples=True))
+    root, common = (stream(seed, resamples.name, name) for name in (method.name, "shared"))
+    task = Task.of(method.repeated(), layout, model, root, shared_root=common)
+    data, length = dataset.data, resamples.size if units is None else dataset.n_used
+    width, room = data.x.shape[1], length
+    if may_pad(model, method) and (rows := rows_for_many(dataset.n_used, width)):
+        data, room = padded_alone(data, rows), rows_for_many(length, width) or length
+
     def inputs(piece: range) -> tuple[np.ndarray, np.ndarray]:
         drawn = [resamples.units(number) for number in piece]
         if units is not None:  # a set drawn twice is two sets, which is what a weight of two means
             drawn = [np.bincount(sets, minlength=total)[units] for sets in drawn]
-        return np.array(piece, np.uint32), np.array(drawn, np.int32)
+        table = np.full((len(piece), room), -1 if units is None else 0, np.int32)
+        table[:, :length] = drawn
+        return np.array(piece, np.uint32), table
 
-    model = dataset.model.adapted(Observed(dataset.batch(), resamples=True))
-    task = Task.of(
-        method.repeated(),
-        layout,
-        model,
-        stream(seed, resamples.name, method.name),
-        shared_root=stream(seed, resamples.name, "shared"),
-    )
-    return map_replicates(
-        SelectInResample(model),
-        (task, dataset.data),
-        inputs,
-        resamples.count,
-        dataset.hardware,
-    )
+    job = SelectInResample(model)
+    return map_replicates(job, (task, data), inputs, resamples.count, dataset.hardware)

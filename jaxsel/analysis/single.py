@@ -16,6 +16,7 @@ from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.tables import coefficient_table, term_table
 from jaxsel.batch.executor import in_order, stream
 from jaxsel.batch.jobs import Select, Task, check_fits
+from jaxsel.batch.padding import may_pad, padded, rows_for_one
 from jaxsel.data.dataset import Dataset, Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import require
@@ -143,11 +144,8 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
     check_fits(method, layout, model, dataset.n_used)
     if method.selects and len(dataset.columns) < dataset.n_used:
         tasks.append(Task.of(Full(), layout, model, stream(seed), level))
-    runs = in_order(
-        lambda task: _run(dataset, task, hasty=not method.random or task is not tasks[0]),
-        tasks,
-        dataset.hardware.workers,
-    )
+    pairs = zip([method, Full()], tasks, strict=False)
+    runs = in_order(lambda pair: _run(dataset, *pair), pairs, dataset.hardware.workers)
     (found, restated), *others = runs
     estimates, status = found.estimates, Status(found.estimates.status)
     told = {"steps": steps_table(None, layout, model.intercepts)}
@@ -211,13 +209,15 @@ _TOO_NARROW = (
 )
 
 
-def _run(dataset: Dataset, task: Task, hasty: bool) -> tuple[Selection, Selection]:
+def _run(dataset: Dataset, method: Method, task: Task) -> tuple[Selection, Selection]:
     """The selection with its coefficients, and the same with its effects in their place."""
     job, hardware = Select(dataset.specialised(), True, True), dataset.hardware_for_one()
-    hardware = replace(hardware, hasty=hardware.hasty and hasty)
+    hardware = replace(hardware, hasty=hardware.hasty and not method.random)
+    rows = rows_for_one(*dataset.data.x.shape) if may_pad(job.model, method) else None
+    batch = padded(dataset.batch(), rows)
 
     def seen_through(view: np.ndarray | None) -> Selection:
-        stacked = select_each(job, task._replace(view=view), dataset.batch(), hardware)
+        stacked = select_each(job, task._replace(view=view), batch, hardware)
         return jax.tree.map(lambda values: values[0], stacked)
 
     if (view := effects_view(dataset)) is None:

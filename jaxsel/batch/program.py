@@ -73,7 +73,8 @@ class Program:
         cpu = hardware.devices[0].platform == "cpu"
         options = backend.cpu_options(one_core, hasty) if cpu else {}
         plan = _Plan(chunk, hardware.room(), in_turn, one_core, tuple(options.items()))
-        identity = identify((job, signature))
+        if not (identity := _first_identity(job, signature)).ours:
+            identity = identify((job, signature))  # what a user's code reads may have changed
         make = Program if identity.digest is None else _cached
         return make(job, signature, identity, hardware.devices, plan)
 
@@ -255,6 +256,11 @@ def _resized(rows: Any, start: int, size: int, chunk: int) -> Any:
 def _memory(compiled: Any) -> int:
     sizes = compiled.memory_analysis()
     return sizes.argument_size_in_bytes + sizes.output_size_in_bytes + sizes.temp_size_in_bytes
+
+
+@lru_cache(maxsize=256)
+def _first_identity(job: Job, signature: Any) -> Identity:
+    return identify((job, signature))
 
 
 _cached = lru_cache(maxsize=256)(Program)

@@ -59,6 +59,8 @@ class Method(ABC):
     needs_full_fit: ClassVar[bool] = False
     #: Whether the method draws random numbers.
     random: ClassVar[bool] = False
+    #: Whether rows of weight zero can be added to the data, and change no result.
+    pads: ClassVar[bool] = False
     #: False for a model that is chosen in advance.
     selects: ClassVar[bool] = True
     #: The options that a printed result states even at their defaults.

@@ -32,6 +32,7 @@ class Full(Method):
     """The full model: every candidate stays."""
 
     name = "full"
+    pads = True
     selects = False
     needs_full_fit = True
 
@@ -62,6 +63,7 @@ class _Greedy(Method):
     """A method that the greedy driver runs."""
 
     headline = ("alpha", "tau")
+    pads = True
     details: ClassVar[Mapping[str, Detail]] = {"stop": Detail(codes=Stop)}
 
 

@@ -1,7 +1,8 @@
 """Simulate a range of a scenario's replicates, and apply methods to them."""
 
+import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +13,10 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from jaxsel.batch.executor import pieces, replicate_key, stream, to_host
+from jaxsel.batch.executor import replicate_key, stream, to_host
 from jaxsel.batch.hardware import Hardware
 from jaxsel.batch.jobs import Select, Task
+from jaxsel.batch.padding import may_pad, padded, padded_alone, rows_for_grid
 from jaxsel.batch.program import Program
 from jaxsel.errors import StudyError
 from jaxsel.models import Data, Model
@@ -63,8 +65,15 @@ class Engine:
     def __init__(self, scenario: Scenario, seed: int, hardware: Hardware, replicates: int) -> None:
         self.scenario, self.seed, self.hardware = scenario, seed, hardware
         rows, columns = scenario.design.size, len(scenario.layout.columns)
-        self.chunk = hardware.chunk(8 * rows * (columns + len(Data._fields)), replicates)
         self._programs: dict[Any, Program] = {}
+        # In a grid of sizes, the first replicates are padded to a size that others share.
+        self._rows, self.shared = rows_for_grid(rows, columns)
+        if not (_sized_by_grid(scenario) and may_pad(scenario.model)):
+            self.shared = 0
+        self.chunk, self._padded_chunk = (
+            hardware.chunk(8 * size * (columns + len(Data._fields)), replicates)
+            for size in (rows, self._rows)
+        )
 
     @property
     def has_quota(self) -> bool:
@@ -77,51 +86,58 @@ class Engine:
         job = _Simulate(self.scenario.design, self.scenario.layout.columns)
         return self._program(job, job, (self.scenario.population, stream()), _NUMBER)
 
-    def _program(self, name: Any, job: Any, shared: Any, one: Any) -> Program:
+    def _program(self, name: Any, job: Any, shared: Any, one: Any, pad: bool = False) -> Program:
         """Found once, since a user's code may change its own state as it runs."""
-        if (program := self._programs.get(name)) is None:
-            program = Program.of(job, shared, one, self.hardware, self.chunk)
-        return self._programs.setdefault(name, program)
+        if (program := self._programs.get((name, pad))) is None:
+            chunk = self._padded_chunk if pad else self.chunk
+            program = Program.of(job, shared, one, self.hardware, chunk)
+        return self._programs.setdefault((name, pad), program)
 
     def release(self) -> None:
         """Let go of the programs."""
         self._programs = {}
 
-    def selection(self, variant: Variant) -> tuple[Program, Any]:
+    def _data(self, pad: bool) -> Data:
+        """The shapes of one data set."""
+        data = self.simulator.output()[0]
+        if not pad:
+            return data
+        return padded_alone(jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), data), self._rows)
+
+    def _pads(self, variant: Variant, replicate: int) -> bool:
+        wanted = replicate < self.shared and not variant.method.needs_validation
+        return wanted and may_pad(self.scenario.model, variant.method)
+
+    def selection(self, variant: Variant, pad: bool = False) -> tuple[Program, Any]:
         """The program of a method, and its shared inputs."""
         scenario = self.scenario
         root = stream(self.seed, scenario.name, *variant.label)
+        method, common = variant.method.repeated(), stream(self.seed, scenario.name, "shared")
         shared = Task.of(
-            variant.method.repeated(),
-            scenario.layout,
-            scenario.model,
-            root,
-            LEVEL,
-            stream(self.seed, scenario.name, "shared"),
-            in_study=True,
+            method, scenario.layout, scenario.model, root, LEVEL, common, in_study=True
         )
-        data = self.simulator.output()[0]
-        one = data, _NUMBER, *[data] * variant.method.needs_validation
-        return self._program(variant.label, Select(scenario.model), shared, one), shared
+        data = self._data(pad)
+        one = data, _NUMBER, *[data] * method.needs_validation
+        return self._program(variant.label, Select(scenario.model), shared, one, pad), shared
 
-    def validation(self) -> Program:
+    def validation(self, pad: bool = False) -> Program:
         """The program that tries coefficients on fresh data."""
-        model, data = self.scenario.model, self.simulator.output()[0]
+        model = self.scenario.model
         coef = np.zeros(model.intercepts + len(self.scenario.layout.columns))
-        return self._program("validation", _Validate(model), None, (data, coef))
+        return self._program("validation", _Validate(model), None, (self._data(pad), coef), pad)
 
-    def preparations(self, variants: list[Variant]) -> list[Callable[[], None]]:
-        """Steps that compile what `records` will need, slowest first, for threads to share."""
+    def preparations(self, variants: list[Variant], replicate: int) -> list[Callable[[], None]]:
+        """Steps that compile what a replicate will need, slowest first, for threads to share."""
 
         def prepare(variant: Variant) -> None:
-            self.selection(variant)[0].prepare()
+            self.selection(variant, self._pads(variant, replicate))[0].prepare()
 
         slow_first = sorted(variants, key=lambda variant: not variant.method.random)
-        steps: list[Any] = [
-            lambda: self.simulator.prepare(),
-            *(partial(prepare, v) for v in slow_first),
-        ]
-        return steps + [lambda: self.validation().prepare()] * bool(self.scenario.prediction)
+        steps: list[Any] = [lambda: self.simulator.prepare()]
+        steps += [partial(prepare, variant) for variant in slow_first]
+        if self.scenario.prediction:
+            steps.append(lambda: self.validation(replicate < self.shared).prepare())
+        return steps
 
     def draw(self, piece: range, purpose: str = "data") -> Data:
         """A chunk of data sets, of which the first ``len(piece)`` are those of `piece`."""
@@ -149,27 +165,50 @@ class Engine:
         self, variants: list[Variant], replicates: range, stop: threading.Event | None = None
     ) -> dict[Label, Records]:
         """Each method's results in `replicates`."""
-        model, programs = self.scenario.model, [self.selection(variant) for variant in variants]
-        parts: list[dict[Label, Records]] = []
-        for piece in pieces(len(replicates), self.chunk, 1):
-            piece = replicates[piece.start : piece.stop]
-            data, numbers, count = self.draw(piece), np.array(piece, np.uint32), len(piece)
-            fresh = self.draw(piece, "prediction") if self.scenario.prediction else None
+        cut = max(0, self.shared - replicates.start)
+        first, rest = replicates[:cut], replicates[cut:]
+        parts = [self._records(variants, span, stop) for span in (first, rest) if span]
+        return join(list(itertools.chain(*parts)))
+
+    def _records(
+        self, variants: list[Variant], span: range, stop: threading.Event | None
+    ) -> Iterator[dict[Label, Records]]:
+        """Chunk by chunk, in replicates that are all padded or all as they are."""
+        model, pad = self.scenario.model, span.start < self.shared
+        pads = [self._pads(variant, span.start) for variant in variants]
+        programs = [self.selection(*pair) for pair in zip(variants, pads, strict=True)]
+        validation = self.validation(pad) if self.scenario.prediction else None
+        chunk = self._padded_chunk if pad else self.chunk
+
+        def longer(data: Data, count: int) -> Data:
+            return padded(to_host(data, count), self._rows, chunk) if pad else data
+
+        for start in range(0, len(span), chunk):
+            piece = span[start : start + chunk]
+            numbers, count = np.array(piece, np.uint32), len(piece)
+            data = self.draw(piece)
+            forms = {False: data, True: longer(data, count)}
+            fresh = validation and longer(self.draw(piece, "prediction"), count)
             tuned = any(variant.method.needs_validation for variant in variants)
             second = self.draw(piece, "validation") if tuned else None
-            parts.append({})
-            for variant, (program, shared) in zip(variants, programs, strict=True):
+            part = {}
+            for variant, (program, shared), form in zip(variants, programs, pads, strict=True):
                 if stop is not None and stop.is_set():
                     raise CancelledError
-                found = program(
-                    shared, (data, numbers, *[second] * variant.method.needs_validation), count
-                )
+                one = forms[form], numbers, *[second] * variant.method.needs_validation
+                found = program(shared, one, count)
                 measures = {}
-                if fresh is not None:
-                    measures = self.validation()(None, (fresh, found.estimates.coef), count)
+                if validation is not None:
+                    measures = validation(None, (fresh, found.estimates.coef), count)
                 found, measures = to_host((found, measures), count)
-                parts[-1][variant.label] = records_of(found, measures, variant.method, model)
-        return join(parts)
+                part[variant.label] = records_of(found, measures, variant.method, model)
+            yield part
+
+
+def _sized_by_grid(scenario: Scenario) -> bool:
+    """Whether a parameter of the scenario's grid is one of the numbers of its sample."""
+    numbers = [value for value in vars(scenario.design).values() if isinstance(value, int)]
+    return any(isinstance(v, int) and v > 1 and v in numbers for v in scenario.parameters.values())
 
 
 def compute(

@@ -160,7 +160,7 @@ def _compiling_ahead(tasks: list[list[_Task]], workers: int) -> Iterator[Callabl
 
     def further() -> None:
         if task := next(coming, None):
-            for step in task.engine.preparations(task.variants):
+            for step in task.engine.preparations(task.variants, task.replicates.start):
                 pool.submit(step)
 
     try:

@@ -66,6 +66,7 @@ class SSVS(Method):
     rhat: float | None = option(None, "The split R-hat to reach.", (1, math.inf), False)
 
     name = "ssvs"
+    pads = True
     random = True
     details: ClassVar[Mapping[str, Detail]] = {"inclusion": Detail("terms"), "draws": Detail()}
 
