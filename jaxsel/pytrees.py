@@ -1,5 +1,6 @@
 """Small helpers for records that pass through `jit`, `vmap` and loops."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, dataclass_transform
 
@@ -27,6 +28,13 @@ def record(cls: type[T]) -> type[T]:
 def choose(condition: Values, if_true: T, if_false: T) -> T:
     """`jnp.where` over two pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def when(condition: Values, change: Callable[[T], T], state: T) -> T:
+    """``change(state)`` if `condition` holds. Under `vmap`, it costs nothing unless one does."""
+    return jax.lax.while_loop(
+        lambda pair: pair[0], lambda pair: (jnp.array(False), change(pair[1])), (condition, state)
+    )[1]
 
 
 def put(rows: T, index: Values, row: T) -> T:

@@ -5,10 +5,13 @@ from typing import Any
 
 from jaxsel.analysis.bayes import PosteriorTables
 from jaxsel.analysis.history import steps_table
+from jaxsel.analysis.paths import path_tables, size_tables
 from jaxsel.data.dataset import Dataset
 from jaxsel.selection import Method
 from jaxsel.selection.driver import Step
+from jaxsel.selection.penalised.selector import PenaltyPath
 from jaxsel.selection.ssvs.draws import Draws
+from jaxsel.selection.subsets import BySize
 
 
 @singledispatch
@@ -31,3 +34,13 @@ def _sample(history: Draws, summary: dict, dataset: Dataset, method: Any) -> dic
     if not history.rows:
         return {}
     return {"posterior": PosteriorTables.of(history, summary, dataset, method)}
+
+
+@account.register
+def _path(history: PenaltyPath, summary: dict, dataset: Dataset, method: Any) -> dict[str, Any]:
+    return path_tables(history, dataset, method.tuned_by) if history.length else {}
+
+
+@account.register
+def _sizes(history: BySize, summary: dict, dataset: Dataset, method: Any) -> dict[str, Any]:
+    return size_tables(history, dataset)

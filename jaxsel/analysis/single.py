@@ -55,6 +55,11 @@ class Result(Analysis):
         What the search did, purposeful selection's first tests, and why the search ended.
     posterior
         For SSVS: inclusion probabilities, Bayes factors, models, diagnostics and draws.
+    penalty, path, tuning
+        For a penalised method: the penalty; the coefficients at each penalty on the path; and for
+        each the number of ``terms``, the ``deviance_explained``, and the criterion's ``score``.
+    by_size
+        For best subset: the ``terms`` of the best model of each size, and its ``score``.
     """
 
     method: Method
@@ -72,6 +77,14 @@ class Result(Analysis):
     steps: pd.DataFrame
     screening: pd.DataFrame | None = None
     posterior: PosteriorTables | None = None
+    path: pd.DataFrame | None = None
+    tuning: pd.DataFrame | None = None
+    by_size: pd.DataFrame | None = None
+
+    @property
+    def penalty(self) -> float | None:
+        """The penalty of a penalised method, on the scale of glmnet's lambda."""
+        return self.details.get("penalty")
 
     @property
     def stop(self) -> str | None:
@@ -148,11 +161,12 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
     runs = in_order(lambda pair: _run(dataset, *pair), pairs, dataset.hardware.workers)
     (found, restated), *others = runs
     estimates, status = found.estimates, Status(found.estimates.status)
-    told = {"steps": steps_table(None, layout, model.intercepts)}
+    told: dict[str, Any] = {"steps": steps_table(None, layout, model.intercepts)}
     told |= account(found.history, found.summary, dataset, method)
     notices = status_notices(
         dataset, status, estimates.separating[model.intercepts :], told["steps"]
     )
+    notices += told.pop("notices", [])
 
     in_model = found.selected[layout.arrays.of_column]
     shown = np.pad(in_model, (model.intercepts, 0), constant_values=True)

@@ -75,6 +75,11 @@ def weighted(values: Array, weights: Array | None) -> Array:
     return values if weights is None else values * weights
 
 
+def frequencies(data: Data) -> Array:
+    """(n,) the copies of each row."""
+    return weighted(jnp.ones(len(data.y)), data.weights)
+
+
 def total_weight(data: Data) -> Array:
     """The number of rows, counting weights."""
     return jnp.asarray(float(len(data.y))) if data.weights is None else data.weights.sum()
@@ -82,7 +87,7 @@ def total_weight(data: Data) -> Array:
 
 def mean(values: Array, data: Data) -> Array:
     """The weighted mean of `values` (..., n) over the rows of `data`."""
-    return values @ weighted(jnp.ones(len(data.y)), data.weights) / total_weight(data)
+    return values @ frequencies(data) / total_weight(data)
 
 
 def column_means(data: Data) -> Array:

@@ -10,7 +10,7 @@ from jaxsel.models.newton import Fit, Guess, fit_columns
 from jaxsel.models.problem import Problem
 from jaxsel.models.sweep import ALIASED, border, pick, pivot, sweep
 from jaxsel.models.terms import Terms
-from jaxsel.pytrees import blank, put
+from jaxsel.pytrees import Values, blank, put
 from jaxsel.status import Status
 
 
@@ -64,10 +64,16 @@ def _block(fit: Fit, columns: Array, filled: Array) -> Approximation:
 
 def toggle(problem: Problem, terms: Terms, fit: Fit, term: Array) -> tuple[Array, Guess]:
     """The columns of the model with `term` added or removed, and the one-step estimate of it."""
+    moved = toggled(problem, terms, fit, term)
+    return moved.columns, moved.guess()
+
+
+def toggled(problem: Problem, terms: Terms, fit: Fit, term: Array) -> Fit:
+    """`fit`, with the columns of `term` swept into or out of its tableau."""
     columns, filled = pick(terms.columns, term) + problem.model.intercepts, pick(terms.filled, term)
     inside = (fit.columns[columns] & filled).any()
 
-    def step(slot: Array, moved: Fit) -> Fit:
+    def step(slot: Values, moved: Fit) -> Fit:
         at = pick(columns, slot)
         row = pick(moved.tableau, at)
         estimable = pick(row, at) > ALIASED * pick(fit.magnitude, at)
@@ -76,8 +82,7 @@ def toggle(problem: Problem, terms: Terms, fit: Fit, term: Array) -> tuple[Array
         flipped = go & (jnp.arange(len(fit.columns)) == at)
         return moved._replace(tableau=tableau, columns=moved.columns ^ flipped)
 
-    moved = lax.fori_loop(0, len(columns), step, fit)
-    return moved.columns, moved.guess()
+    return step(0, fit) if len(columns) == 1 else lax.fori_loop(0, len(columns), step, fit)
 
 
 def refit(problem: Problem, terms: Terms, fit: Fit, wanted: Array, adding: bool) -> Refits:

@@ -63,6 +63,7 @@ class Problem:
 
     model: Model = static()
     data: Data
+    columns: Array  # (k, n), centred, in the order of the data
     design: Array  # (k, rows), centred, in the family's order of rows
     outcome: Outcome
     centre: Array  # (k,), what was subtracted from each column
@@ -116,13 +117,13 @@ def prepare(data: Data, model: Model, centring: Centring | None = None) -> Probl
     design = jnp.pad(columns, (before, (0, 0)), constant_values=1.0)
     centre, means = jnp.pad(centre, before), jnp.pad(means, before, constant_values=1.0)
     scale = standard_deviation(design, data, means - centre)
-    design, outcome = model.family.prepare(design, data)
+    rows, outcome = model.family.prepare(design, data)
     # Any missing or infinite value reaches this sum.
     checksum = means.sum() + sum(a.sum() for name, a in data.numbers().items() if name != "x")
     status = jnp.where(model.family.varies(outcome), Status.OK, Status.CONSTANT_OUTCOME)
     status = jnp.where(jnp.isfinite(checksum), status, Status.NOT_FINITE).astype(jnp.int32)
     size = total_weight(data)
-    return Problem(model, data, design, outcome, centre, means, scale, size, status, basis)
+    return Problem(model, data, design, rows, outcome, centre, means, scale, size, status, basis)
 
 
 def _estimable(columns: Array, means: Array, data: Data) -> Array:

@@ -1,6 +1,7 @@
 """Selection methods: pure functions of one data set."""
 
 from jaxsel.selection.base import Method, Selection, Selector
+from jaxsel.selection.best_subset import BestSubset
 from jaxsel.selection.classical import (
     ABE,
     Backward,
@@ -13,6 +14,7 @@ from jaxsel.selection.classical import (
     Univariable,
 )
 from jaxsel.selection.custom import Coefficients, JaxSelector, PythonSelector
+from jaxsel.selection.penalised.methods import AdaptiveLasso, ElasticNet, Lasso, RelaxedLasso, Ridge
 from jaxsel.selection.ssvs.method import SSVS
 
 METHODS: dict[str, type[Method]] = {
@@ -26,6 +28,12 @@ METHODS: dict[str, type[Method]] = {
         Univariable,
         ConfidenceInterval,
         SSVS,
+        Lasso,
+        Ridge,
+        ElasticNet,
+        AdaptiveLasso,
+        RelaxedLasso,
+        BestSubset,
         Full,
         Fixed,
     )
@@ -35,16 +43,22 @@ __all__ = [
     "ABE",
     "METHODS",
     "SSVS",
+    "AdaptiveLasso",
     "Backward",
+    "BestSubset",
     "Coefficients",
     "ConfidenceInterval",
+    "ElasticNet",
     "Fixed",
     "Forward",
     "Full",
     "JaxSelector",
+    "Lasso",
     "Method",
     "Purposeful",
     "PythonSelector",
+    "RelaxedLasso",
+    "Ridge",
     "Selection",
     "Selector",
     "Stepwise",

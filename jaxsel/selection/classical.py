@@ -24,7 +24,7 @@ _LEVEL = (0, 1)
 _ALPHA = "The significance level."
 _TEST = "wald, score, likelihood_ratio or f."
 _STAY = "The level to stay."
-_HIERARCHY = "An interaction needs its parts, and holds them in the model (the default)."
+HIERARCHY = "An interaction needs its parts, and holds them in the model (the default)."
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class _Search(_Greedy):
 
     criterion: Criterion = option("p_value", "p_value (default), aic or bic.")
     test: Test | None = option(None, _TEST)
-    hierarchy: bool = option(True, _HIERARCHY)
+    hierarchy: bool = option(True, HIERARCHY)
     screen: float | None = option(None, "The level of a final interval screen.", _LEVEL, False)
 
     def __post_init__(self) -> None:

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from functools import lru_cache
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,8 @@ from jaxsel.models.products import times
 #: Whatever a family's `prepare` wants to keep about the outcome: any pytree.
 Outcome = Any
 
+_FROM_LIKELIHOOD = {"evaluate", "information", "saturated", "path_end", "by_rows", "row_deviances"}
+
 
 class Distribution(Protocol):
     """A pytree that draws outcomes, given each person's linear predictor."""
@@ -32,6 +34,15 @@ class Distribution(Protocol):
 
     def __call__(self, key: Array, predictor: Array) -> tuple[Array, Array | None]:
         """`y` (n,) and, for survival outcomes, the time observed."""
+
+
+class PathEnd(NamedTuple):
+    """When a path of penalties ends, by the share of the null deviance that a fit explains."""
+
+    lag: int = 1  # the number of penalties over which the gain in that share is measured
+    gain: float = 1e-5  # less than this ends the path
+    relative: bool = True  # whether `gain` is a fraction of the share
+    share: float = np.inf  # more than this ends it too
 
 
 class Family(ABC):
@@ -65,11 +76,12 @@ class Family(ABC):
     dispersion: ClassVar[KnownDispersion] = KnownDispersion()
     #: How a study draws this family's outcome.
     distribution: ClassVar[type[Distribution] | None] = None
+    path_end: ClassVar[PathEnd] = PathEnd()
 
     def __init_subclass__(cls) -> None:
         # Derivatives that were written for a parent's likelihood are wrong for a new one.
         if "log_likelihood" in vars(cls):
-            for name in {"evaluate", "information"} - set(vars(cls)):
+            for name in _FROM_LIKELIHOOD - set(vars(cls)):
                 setattr(cls, name, vars(Family)[name])
 
     # Equal families share a compiled program, so every attribute of a subclass must count.
@@ -183,6 +195,18 @@ class Family(ABC):
         _, curvature = jax.linearize(lambda eta: self.evaluate(outcome, eta)[1], predictor)
         matrix = -times(jax.vmap(curvature)(design), design.T)
         return matrix, jnp.diag(matrix)
+
+    def saturated(self, outcome: Outcome) -> Array:
+        """The log-likelihood from which deviances are measured: the highest, if it is known."""
+        return jnp.zeros(())
+
+    def by_rows(self) -> "Family":
+        """The same likelihood, with a `prepare` that keeps the rows."""
+        return self
+
+    def row_deviances(self, data: Data, predictor: Array) -> Array | None:
+        """(..., n) the error in predicting one copy of each row, where rows are independent."""
+        return None
 
     def scores(self, design: Array, outcome: Outcome, coef: Array) -> Array:
         """(k, n) each row's part of the score, with its copies, in the order of the data."""

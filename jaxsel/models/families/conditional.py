@@ -10,6 +10,7 @@ from jaxsel.errors import DataError
 from jaxsel.models.concordance import concordance
 from jaxsel.models.data import Data, weighted
 from jaxsel.models.families.base import Family
+from jaxsel.models.families.cox import Cox
 from jaxsel.models.families.risk_sets import Risks, RiskSets
 from jaxsel.models.families.subsets import log_shares
 from jaxsel.models.ordering import (
@@ -57,6 +58,7 @@ class ConditionalLogistic(Family):
     needs = ("strata",)
     optional = ("weights",)
     unit = "strata"
+    path_end = Cox.path_end
 
     max_cases: int = 1
 

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.special import gammaln
 
 from jaxsel.errors import require, unknown
 from jaxsel.models.concordance import concordance
 from jaxsel.models.data import Data, weighted
-from jaxsel.models.families.base import Family
+from jaxsel.models.families.base import Family, PathEnd
 from jaxsel.models.families.risk_sets import Risks, RiskSets, TiedEvents
 from jaxsel.models.ordering import (
     group_bounds,
@@ -82,6 +83,7 @@ class Cox(Family):
     needs = ("time",)
     optional = ("strata", "weights")
     distribution = Weibull
+    path_end = PathEnd(lag=4, gain=1e-3, share=0.99)
 
     ties: Ties | Literal["none"] = "efron"
     repeated: bool = True
@@ -141,6 +143,14 @@ class Cox(Family):
 
     def information(self, design: Array, outcome: Sorted, predictor: Array) -> tuple[Array, Array]:
         return Risks(outcome.sets, predictor).information(design)
+
+    def saturated(self, outcome: Sorted) -> Array:
+        events, ties = outcome.sets.events, outcome.sets.ties
+        if ties is None:
+            return jnp.zeros(())
+        tied = take(running_sum(events, jnp.arange(len(events)) == ties.first), ties.last)
+        tied = jnp.maximum(tied, 1.0)
+        return -events @ (gammaln(tied + 1) / tied if self.ties == "efron" else jnp.log(tied))
 
     def scores(self, design: Array, outcome: Sorted, coef: Array) -> Array:
         return unsorted(Risks(outcome.sets, coef @ design).scores(design), outcome.order)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxsel.models.data import Data, mean, weighted
 from jaxsel.models.dispersion import EstimatedDispersion
-from jaxsel.models.families.base import Family
+from jaxsel.models.families.base import Family, PathEnd
 from jaxsel.models.products import cross_products
 from jaxsel.models.sweep import ALIASED, border, sweep
 from jaxsel.pytrees import Values, record
@@ -54,6 +54,7 @@ class Linear(Family):
     quadratic = True
     dispersion = EstimatedDispersion()
     distribution = Gaussian
+    path_end = PathEnd(share=0.999)
 
     def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
         rows = np.ones(len(data.y)) if data.weights is None else data.weights
@@ -91,9 +92,33 @@ class Linear(Family):
         matrix = outcome.matrix * used * used[:, None]
         return matrix, jnp.diag(matrix)
 
+    def by_rows(self) -> Family:
+        return _LinearRows()
+
     def scores(self, design: Array, outcome: Products, coef: Array) -> Array:
         return outcome.rows * weighted(outcome.data.y - coef @ outcome.rows, outcome.data.weights)
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
         error = mean((data.y - predictor) ** 2, data)
         return {"mse": error, "r2": 1 - error / mean((data.y - mean(data.y, data)) ** 2, data)}
+
+
+class _LinearRows(Family):
+    """Least squares on the rows themselves, for when sums of products would be larger."""
+
+    quadratic = Linear.quadratic
+    dispersion = Linear.dispersion
+    path_end = Linear.path_end
+
+    def log_likelihood(self, outcome: Data, predictor: Array) -> Array:
+        return -0.5 * weighted(self.row_deviances(outcome, predictor), outcome.weights).sum()
+
+    def null_intercept(self, outcome: Data) -> Array:
+        return mean(outcome.y, outcome)
+
+    def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:
+        matrix = cross_products(design, outcome.weights)
+        return matrix, jnp.diag(matrix)
+
+    def row_deviances(self, data: Data, predictor: Array) -> Array:
+        return (data.y - predictor) ** 2

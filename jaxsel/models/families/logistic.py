@@ -1,5 +1,6 @@
 """Logistic regression."""
 
+import math
 from typing import ClassVar
 
 import jax
@@ -8,10 +9,12 @@ from jax import Array
 
 from jaxsel.models.concordance import concordance
 from jaxsel.models.data import Data, mean, weighted
-from jaxsel.models.families.base import Family
-from jaxsel.models.families.logs import log_product
+from jaxsel.models.families.base import Family, PathEnd
+from jaxsel.models.families.logs import log_near_one, log_product
 from jaxsel.models.products import cross_products
 from jaxsel.pytrees import record
+
+_SUREST = math.log(1e5 - 1)  # a prediction is never surer than 1 - 1e-5, so one miss is not fatal
 
 
 @record
@@ -36,13 +39,14 @@ class Logistic(Family):
     binary = True
     optional = ("weights",)
     distribution = Bernoulli
+    path_end = PathEnd(relative=False, share=0.999)
 
     def log_likelihood(self, outcome: Data, predictor: Array) -> Array:
         # log(1 + exp(eta)) = max(eta, 0) + log(1 + exp(-|eta|)), which never overflows.
         linear = outcome.y * predictor - jnp.maximum(predictor, 0.0)
         odds = jnp.exp(-jnp.abs(predictor))
         if outcome.weights is not None:
-            return outcome.weights @ (linear - jnp.log1p(odds))
+            return outcome.weights @ (linear - log_near_one(odds))
         return linear.sum() - log_product(1 + odds)
 
     def null_intercept(self, outcome: Data) -> Array:
@@ -58,6 +62,10 @@ class Logistic(Family):
     def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:
         matrix = cross_products(design, weighted(_variance(predictor), outcome.weights))
         return matrix, jnp.diag(matrix)
+
+    def row_deviances(self, data: Data, predictor: Array) -> Array:
+        against = jnp.clip((1 - 2 * data.y) * predictor, -_SUREST, _SUREST)
+        return 2 * (jnp.maximum(against, 0.0) + log_near_one(jnp.exp(-jnp.abs(against))))
 
     def firth_outcome(self, design: Array, outcome: Data, coef: Array, inverse: Array) -> Data:
         """Each row weighs 1 plus its leverage, as in the data that Firth's score corresponds to."""

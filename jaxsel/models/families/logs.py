@@ -8,6 +8,7 @@ from jax import Array, lax
 
 _FACTORS = 1000  # numbers in [1, 2] whose product cannot overflow
 _FRACTION_BITS, _BIAS = 52, 1023
+_SERIES = 16  # terms that leave no error for a ratio of up to a third
 _SHIFT = 12  # from which five terms of Stirling's series are exact
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
 
@@ -29,6 +30,19 @@ def sum_of_logs(values: Array) -> Array:
 
 
 sum_of_logs.defjvps(lambda change, _, values: (change / values).sum())
+
+
+@jax.custom_jvp
+def log_near_one(excess: Array) -> Array:
+    """log(1 + excess) for an excess in [0, 1], by the series of 2 artanh, in vector registers."""
+    ratio = excess / (2 + excess)
+    square, series = ratio * ratio, jnp.zeros_like(ratio)
+    for term in reversed(range(_SERIES)):
+        series = series * square + 2 / (2 * term + 1)
+    return ratio * series
+
+
+log_near_one.defjvps(lambda change, _, excess: change / (1 + excess))
 
 
 def log_falling(share: Array, count: Array) -> Array:

@@ -9,7 +9,7 @@ from jax import Array
 from jax.scipy.special import gammaln
 
 from jaxsel.models.data import Data, mean, weighted
-from jaxsel.models.families.base import Family
+from jaxsel.models.families.base import Family, PathEnd
 from jaxsel.models.products import cross_products
 from jaxsel.pytrees import record
 
@@ -43,6 +43,7 @@ class Poisson(Family):
     expects = "a count (0, 1, 2 and so on)"
     optional = ("weights",)
     distribution = Counts
+    path_end = PathEnd(lag=4, gain=1e-4, share=0.999)
 
     def invalid(self, y: np.ndarray) -> np.ndarray:
         return (y < 0) | (y != np.floor(y))
@@ -52,7 +53,7 @@ class Poisson(Family):
         return min(rows, (events, "events"))
 
     def prepare(self, design: Array, data: Data) -> tuple[Array, Saturated]:
-        best = jnp.log(jnp.where(data.y == 0, 1.0, data.y))
+        best = _exact_predictor(data)
         terms = data.y * (best - 1) - gammaln(data.y + 1)
         return design, Saturated(data, best, weighted(terms, data.weights).sum())
 
@@ -64,11 +65,14 @@ class Poisson(Family):
 
     def log_likelihood(self, outcome: Saturated, predictor: Array) -> Array:
         # Measured from the saturated model, large counts lose no digits.
-        y, weights = outcome.data.y, outcome.data.weights
-        gap = _used(predictor, weights) - outcome.predictor
-        excess = jnp.expm1(gap)
-        terms = jnp.where(y > 0, y * (gap - excess), -1 - excess)
-        return outcome.log_likelihood + weighted(terms, weights).sum()
+        terms = _shortfall(outcome.data, outcome.predictor, predictor)
+        return outcome.log_likelihood - weighted(terms, outcome.data.weights).sum()
+
+    def saturated(self, outcome: Saturated) -> Array:
+        return outcome.log_likelihood
+
+    def row_deviances(self, data: Data, predictor: Array) -> Array:
+        return 2 * _shortfall(data, _exact_predictor(data), predictor)
 
     def evaluate(self, outcome: Saturated, predictor: Array) -> tuple[Array, Array]:
         y, weights = outcome.data.y, outcome.data.weights
@@ -85,6 +89,17 @@ class Poisson(Family):
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
         error = mean((data.y - jnp.exp(_used(predictor, data.weights))) ** 2, data)
         return super().measures(predictor, data) | {"mse": error}
+
+
+def _exact_predictor(data: Data) -> Array:
+    return jnp.log(jnp.where(data.y == 0, 1.0, data.y))
+
+
+def _shortfall(data: Data, best: Array, predictor: Array) -> Array:
+    """How far each row's log-likelihood lies below that at its `best` predictor."""
+    gap = _used(predictor, data.weights) - best
+    excess = jnp.expm1(gap)
+    return jnp.where(data.y > 0, data.y * (excess - gap), 1 + excess)
 
 
 def _used(predictor: Array, weights: Array | None) -> Array:
