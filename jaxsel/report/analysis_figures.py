@@ -11,6 +11,7 @@ from jaxsel.analysis.calibration import Calibration
 from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result
 from jaxsel.analysis.stability import Stability
+from jaxsel.report.choice_figures import choice_figures
 from jaxsel.report.figures import BLUE, GREY, canvas, heat_map, legend, line_style, name_rows
 
 
@@ -22,7 +23,7 @@ def analysis_figures(result: Analysis) -> dict[str, Figure]:
 
 @analysis_figures.register
 def _of_model(result: Result) -> dict[str, Figure]:
-    figures = {"forest": _forest(result)}
+    figures = {"forest": _forest(result), **choice_figures(result)}
     if result.posterior is not None:
         terms, title = result.posterior.terms, "Posterior inclusion probability, %"
         figures["inclusion"] = _bars(

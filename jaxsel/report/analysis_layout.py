@@ -9,6 +9,7 @@ from jaxsel.analysis.calibration import Calibration
 from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result
 from jaxsel.analysis.stability import Stability
+from jaxsel.report.choice_layout import choice_lines, choice_sections
 from jaxsel.report.document import Document, Section, fixed, intervals, number, p_value
 
 _percent = fixed(1, 100)
@@ -81,6 +82,7 @@ def _selected(result: Result) -> list[str]:
     if not method.selects:
         return [f"Terms: {terms}"]
     lines = [f"Selected by {method.name} ({method.label(headline=True)}): {terms}"]
+    lines += choice_lines(result)
     if result.details.get("refitted"):
         lines.append("The selector only named terms: these estimates are those of a refit.")
     return lines
@@ -126,6 +128,7 @@ def _model(result: Result, most: int) -> list[Section]:
         sections.append(
             Section("Steps", steps, [f"Stopped: {str(result.stop).replace('_', ' ')}."])
         )
+    sections += choice_sections(result, most)
     if posterior := result.posterior:
         formats = {
             "inclusion": fixed(3),

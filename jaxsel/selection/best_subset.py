@@ -39,6 +39,7 @@ class BestSubset(Method):
 
     name = "best_subset"
     needs_full_fit = True
+    pads = True
     headline = ("criterion",)
     details: ClassVar[Mapping[str, Detail]] = {"exact": Detail(), "models": Detail()}
 

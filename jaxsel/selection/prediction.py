@@ -60,6 +60,7 @@ def prediction_errors(family: Family, columns: Array, data: Data, candidates: Ca
         counted = jnp.where(tile * _TILE + jnp.arange(_TILE) < ends[-1], copies[own], 0.0)
         predictor = candidates.blended(candidates.coef @ columns[:, own])
         errors = family.by_rows().row_deviances(data.take(own), predictor)
+        assert errors is not None
         return total + jnp.where(counted > 0, errors * counted, 0.0).sum(axis=-1)
 
     empty = jnp.zeros((len(candidates.blends), candidates.coef.shape[1]))

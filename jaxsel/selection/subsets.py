@@ -7,7 +7,7 @@ models early; those that drop much are then cut off with all their descendants (
 Kontoghiorghes, 2006).
 """
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,7 +39,7 @@ class BySize(NamedTuple):
 
 
 class _Node(NamedTuple):
-    fit: Fit
+    fit: Any  # a `Fit`, or None while it is not needed
     included: Array  # (T,)
     waiting: Array  # (T,) the free terms whose children have not been tried
     rank: Array  # (T,) how many free terms matter more; -1 for a fixed term

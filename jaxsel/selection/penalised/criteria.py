@@ -38,8 +38,8 @@ class Choice(NamedTuple):
     """One candidate."""
 
     coef: Array  # (k,) of the problem's columns
-    index: Array  # of the penalty
-    gamma: Array
+    position: Array  # of the penalty
+    gamma: Values
     status: Array
 
 

@@ -26,7 +26,7 @@ class _State(NamedTuple):
     bound: Array
     run: Array  # the steps since the last restart
     error: Array
-    count: Array
+    steps: Array
 
 
 class Descent(NamedTuple):
@@ -61,13 +61,13 @@ class Descent(NamedTuple):
             new, met = Slope(coef, ahead.gradient + change), (move @ change) / (move @ move)
             run = jnp.where(move @ (coef - old.coef) < 0, 0.0, state.run + 1)
             ahead = Slope(*(a + run / (run + 3) * (a - b) for a, b in zip(new, old, strict=True)))
-            taken = _State(new, ahead, state.bound, run, penalty.violation(new), state.count)
+            taken = _State(new, ahead, state.bound, run, penalty.violation(new), state.steps)
             state = choose(met > state.bound, state._replace(bound=_MARGIN * met), taken)
-            return state._replace(count=state.count + 1)
+            return state._replace(steps=state.steps + 1)
 
         def unfinished(state: _State) -> Array:
-            finite = (state.count < 10) | (state.error < jnp.inf)
-            return (state.error > tolerance / 2) & (state.count < _STEPS) & finite
+            finite = (state.steps < 10) | (state.error < jnp.inf)
+            return (state.error > tolerance / 2) & (state.steps < _STEPS) & finite
 
         start = _State(base, base, self.bound, jnp.zeros(()), jnp.array(jnp.inf), jnp.int32(0))
         found = lax.while_loop(unfinished, step, start)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsel.errors import require
 from jaxsel.models import Data, Family
 from jaxsel.models.data import frequencies
 from jaxsel.models.ordering import group_starts, sort_order, take, unsorted
@@ -11,6 +12,11 @@ from jaxsel.models.ordering import group_starts, sort_order, take, unsorted
 
 def given_folds(numbers: Array, count: int, data: Data) -> Array:
     """(count, n) the copies of each row in each fold, from the original rows' fold `numbers`."""
+    require(
+        data.origin is not None or len(numbers) == len(data.y),
+        f"`folds` has {len(numbers)} fold numbers, but {len(data.y)} rows are used. "
+        "Give one for each complete row.",
+    )
     rows = jnp.arange(len(data.y)) if data.origin is None else data.origin
     return _held_out(take(numbers, rows), count) * frequencies(data)
 

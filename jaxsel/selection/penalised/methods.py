@@ -1,6 +1,7 @@
 """The penalised methods, as users name and set them."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -71,6 +72,14 @@ class PenalisedMethod(Method):
 
     def _fold_count(self) -> int:
         return len(set(self.folds)) if isinstance(self.folds, Sequence) else int(self.folds)
+
+    @property
+    def pads(self) -> bool:  # type: ignore[override]
+        """Fold numbers are checked against the number of rows."""
+        return not isinstance(self.folds, Sequence)
+
+    def label(self, headline: bool = False) -> str:
+        return re.sub(r"folds=\[.*?\]", "folds=given", super().label(headline))
 
     @property
     def tuned_by(self) -> Criterion | None:

@@ -64,7 +64,7 @@ class _State(NamedTuple):
     solver: Solver | WorkingSet
     last: Slope
     before: Slope
-    index: Array
+    done: Array  # the number of penalties
 
 
 def follow(
@@ -121,7 +121,7 @@ def follow(
     count = len(grid.ratios)
     empty = Path(grid, jnp.zeros((count, width)), jnp.zeros(count), jnp.array(True))
     start = _State(empty, solver, null, null, jnp.int32(0))
-    return lax.while_loop(lambda state: state.index < state.path.grid.length, step, start).path
+    return lax.while_loop(lambda state: state.done < state.path.grid.length, step, start).path
 
 
 def _ends(rule: PathEnd, explained: Array, index: Array, null_deviance: Array) -> Array:

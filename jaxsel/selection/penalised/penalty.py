@@ -65,7 +65,7 @@ class Penalty(NamedTuple):
         errors = jnp.where(length > 0, jnp.abs(slope), outside)
         return jnp.where(jnp.isnan(errors), jnp.inf, errors).max()
 
-    def emptying(self, gradient: Array, weights: Array, l1_ratio: Array) -> Array:
+    def emptying(self, gradient: Array, weights: Array, l1_ratio: Values) -> Array:
         """The least strength that keeps out every penalised term, given its lasso `weights`."""
         pull = jnp.where(self.applies, self.groups.length(gradient) / weights, 0.0)
         return pull.max() / jnp.maximum(l1_ratio, _LEAST_L1_RATIO)

@@ -86,7 +86,7 @@ class Penalised:
         trouble = trouble.also(aliased.any(), Status.ALIASED)
         coef = jnp.where(aliased, jnp.nan, problem.reported(choice.coef))
         result = Estimates.without_errors(problem, coef, trouble.status)
-        summary = {"penalty": path.grid.at(choice.index)}
+        summary = {"penalty": path.grid.at(choice.position)}
         summary |= {} if gammas is None else {"gamma": choice.gamma}
         usable, shrunken = problem.model.usable(trouble.status), found.whole.candidates.coef[0]
         history = PenaltyPath(
@@ -98,7 +98,7 @@ class Penalised:
             path.explained,
             found.score,
             found.se,
-            choice.index,
+            choice.position,
         )
         return Selection(
             selected(choice.coef) & usable,

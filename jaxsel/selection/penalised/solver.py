@@ -41,7 +41,7 @@ class Solver(NamedTuple):
             # The loss is convex, so its slopes bound its change, which is cheaper than its value.
             rise = state.length * (move @ (best.gradient + 3 * new.gradient)) / 4
             rise += penalty.value(new.coef) - penalty.value(best.coef)
-            first = state.count == 0
+            first = state.steps == 0
             gains = (error < jnp.inf) & ((rise <= 0) | (error < state.error))
             stale = ~first & gains & (error > jnp.maximum(slow * state.error, tolerance))
             best = choose(gains, new, best)
@@ -51,11 +51,11 @@ class Solver(NamedTuple):
                 best,
                 jnp.where(gains, error, state.error),
                 jnp.where(gains | first, 1.0, state.length / 2),
-                state.count + 1,
+                state.steps + 1,
             )
 
         def unfinished(state: _State) -> Array:
-            return (state.count == 0) | (state.error > tolerance) & (state.count < _STEPS)
+            return (state.steps == 0) | (state.error > tolerance) & (state.steps < _STEPS)
 
         start = _State(self, last, guess, penalty.violation(last), jnp.ones(()), jnp.int32(0))
         found = lax.while_loop(unfinished, step, start)
@@ -68,4 +68,4 @@ class _State(NamedTuple):
     base: Slope  # through which the next quadratic is laid
     error: Array  # of `best`
     length: Array  # the share of the next step that is taken
-    count: Array
+    steps: Array

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxsel.models.loss import Loss, Slope
 from jaxsel.models.sweep import pick
-from jaxsel.pytrees import put
+from jaxsel.pytrees import Values, put
 from jaxsel.selection.penalised.penalty import Groups, Penalty
 from jaxsel.selection.penalised.pivoting import Pivoting
 from jaxsel.selection.penalised.solver import Solver
@@ -33,7 +33,7 @@ class WorkingSet(NamedTuple):
     solver: Solver
     columns: Array  # (m,)
     design: Array  # (m, n)
-    outside: Array  # (k,) the columns that have no slot
+    outside: Values  # (k,) the columns that have no slot
 
     @classmethod
     def start(cls, loss: Loss) -> "WorkingSet":
@@ -50,12 +50,13 @@ class WorkingSet(NamedTuple):
 
         def one_round(state: tuple) -> tuple:
             held, last, guess, _, _, count = state
-            held = held._admitting(loss, jnp.abs(guess.gradient) / limits, last.coef, guess.coef)
+            in_use = (last.coef != 0) | (guess.coef != 0)
+            held = held._admitting(loss, jnp.abs(guess.gradient) / limits, in_use)
             own, *points = jax.tree.map(lambda a: a[held.columns], (penalty[:2], last, guess))
             single = Groups(*(a[: len(held.columns)] for a in penalty.groups))
             inner = loss.of_columns(held.design)
             solver, found, reached = held.solver.solved(
-                inner, Penalty(*own, single), *points, tolerance
+                inner, Penalty(own[0], own[1], single), *points, tolerance
             )
             coef = jnp.zeros_like(last.coef).at[held.columns].set(found.coef, unique_indices=True)
             point = Slope(coef, loss.design @ loss.slopes(found.coef @ held.design))
@@ -70,11 +71,11 @@ class WorkingSet(NamedTuple):
         held, point, _, reached, missed, _ = lax.while_loop(unfinished, one_round, start)
         return held, point, reached & ~missed
 
-    def _admitting(self, loss: Loss, claims: Array, *coefs: Array) -> "WorkingSet":
-        """Give the strongest `claims` (k,) the slots of weaker ones whose `coefs` are all zero."""
+    def _admitting(self, loss: Loss, claims: Array, in_use: Array) -> "WorkingSet":
+        """Give the strongest `claims` (k,) the slots of weaker ones that are not `in_use`."""
         quadratic, stale = self.solver
         assert isinstance(quadratic, Pivoting)
-        busy = (quadratic.signs != 0) | (sum(map(jnp.abs, coefs))[self.columns] != 0)
+        busy = (quadratic.signs != 0) | in_use[self.columns]
         curvature = loss.curvature(quadratic.coef @ self.design)
 
         def swap(state: tuple) -> tuple:
