@@ -51,7 +51,7 @@ def name_rows(axes: Axes, names: Iterable[object]) -> np.ndarray:
     return np.arange(len(labels))
 
 
-def line_style(number: int) -> dict[str, str]:
+def line_style(number: int) -> dict[str, Any]:
     """A colour and dash that tell up to forty lines apart."""
     return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":", "-.")[number // 10 % 4]}
 
