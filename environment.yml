@@ -9,10 +9,13 @@ dependencies:
   - r-base=4.4
   - r-boomspikeslab
   - r-fastglm
+  - r-glmnet>=5.0
   - r-jsonlite
+  - r-leaps
   - r-logistf
   - r-rfast
   - r-rjags
   - r-survival
   - pip:
       - -e .[dev,bench]
+      - adelie

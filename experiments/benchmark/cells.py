@@ -15,6 +15,7 @@ _PEERS = {
 }
 #: Not packages that do the job, so the general target does not apply to them.
 YARDSTICKS = ("numba", "one coxph.fit", "imports")
+FOLDS = 10  # of a lasso, which every entrant deals out to the rows in turn
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,14 @@ def verdict(ratio: float, target: float | None) -> str:
     return "" if target is None else "met" if ratio >= target else "missed"
 
 
+def _lasso(family: str, n: int, p: int) -> Cell:
+    """Ten-fold cross-validation. A peer's "paths" are the eleven fits, with nothing scored."""
+    narrow, targets = p <= 20, {"cv.glmnet": 3.0, "glmnet paths": 2.0, "adelie paths": 2.0}
+    if narrow:
+        targets = {"cv.glmnet": 40.0 if family == "linear" else 12.0}
+    return Cell(family, "lasso", n, p, 100 if narrow else 10, targets=targets, only=(*targets,))
+
+
 _BOOM = "BoomSpikeSlab"
 CELLS = [
     Cell("logistic", "fit", 1000, 12, 1000, targets={"fastglm": 8, "numba": 2}),
@@ -92,6 +101,13 @@ CELLS = [
     Cell("logistic", "ssvs", 200, 50, 1, w=0.2, draws=65_536, targets={_BOOM: 5}),
     Cell("logistic", "ssvs", 1000, 100, 1, w=0.2, draws=32_768, targets={_BOOM: 5}),
     Cell("logistic", "ssvs", 2000, 500, 1, w=0.01, draws=4096, peer_draws=150, targets={_BOOM: 5}),
+    *(
+        _lasso(family, n, p)
+        for n, p in ((250, 20), (1000, 12), (1000, 100), (100, 1000))
+        for family in ("linear", "logistic", "poisson", "cox")
+    ),
+    Cell("linear", "best_subset", 250, 20, 100, targets={"leaps": 2}, only=("leaps",)),
+    Cell("logistic", "best_subset", 250, 20, 100, targets={"leaps": 0.05}, only=("leaps",)),
     Cell("logistic", "fit", 250, 10, interface="frame"),
     Cell("cox", "abe", 250, 10, interface="frame"),
     Cell("cox", "abe", 250, 10, 1000, "frame", "stability"),

@@ -25,6 +25,8 @@ def write(cell: Cell, folder: Path) -> None:
     if cell.family == "cox":
         event, end = rng.exponential(np.exp(-predictor)), rng.exponential(size=predictor.shape)
         arrays |= {"y": event < end, "time": np.minimum(event, end)}
+    elif cell.family == "poisson":
+        arrays["y"] = rng.poisson(np.exp(predictor / 2))
     elif cell.family == "conditional_logistic":
         size = _SET * cell.cases
         utility = (predictor + rng.gumbel(size=predictor.shape)).reshape(count, -1, size)

@@ -3,6 +3,7 @@
 For each line of input it does one timed pass, and prints a line of JSON. peers.R does the same.
 """
 
+import itertools
 import json
 import os
 import resource
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from experiments.benchmark import data
-from experiments.benchmark.cells import Cell
+from experiments.benchmark.cells import FOLDS, Cell
 
 Arrays = dict[str, np.ndarray]
 #: Does some replicates. Gives their number, and the coefficients or inclusions of the first few.
@@ -33,13 +34,16 @@ def ours(cell: Cell, arrays: Arrays, folder: Path, device: str) -> Work:
     method = jaxsel.selection.METHODS[cell.method.replace("fit", "full")]()
     if cell.method == "ssvs":
         method = jaxsel.SSVS(cell.w, standardize=False, spike_variance=1e-6, draws=cell.draws)
+    elif cell.method == "lasso":
+        method = jaxsel.Lasso(folds=np.arange(cell.n) % FOLDS)
+    sampled = cell.method == "ssvs"
     options: dict[str, Any] = {"family": cell.family, "device": device}
     if cell.interface == "arrays":
-        options |= {"X": arrays.pop("x"), "method": method, "history": method.random, **arrays}
+        options |= {"X": arrays.pop("x"), "method": method, "history": sampled, **arrays}
 
         def batch() -> tuple[int, Any]:
             result = jaxsel.select_batch(**options)
-            if method.random:
+            if sampled:
                 return cell.replicates, lambda: _chains(result.samples(0), folder)
             return cell.replicates, result.coef[:COMPARED]
 
@@ -112,6 +116,32 @@ def _numba(cell: Cell) -> Callable:
     return fit
 
 
+def _adelie(cell: Cell, arrays: Arrays) -> Work:
+    """The path in all rows, then in each training set at its penalties, of one data set a pass."""
+    import adelie
+
+    models = {"linear": "gaussian", "logistic": "binomial", "poisson": "poisson", "cox": "cox"}
+    model, fold = getattr(adelie.glm, models[cell.family]), np.arange(cell.n) % FOLDS
+    turns = itertools.cycle(range(len(arrays["x"])))
+
+    def path(turn: int, rows: np.ndarray, **options: Any) -> np.ndarray:
+        x, outcome = arrays["x"][turn, rows], [arrays["y"][turn, rows]]
+        if cell.family == "cox":
+            outcome = [np.zeros(len(x)), arrays["time"][turn, rows], *outcome]
+        x = np.asfortranarray((x - x.mean(axis=0)) / x.std(axis=0))
+        options |= {"intercept": cell.family != "cox", "progress_bar": False}
+        return adelie.grpnet(x, model(*outcome), **options).lmdas
+
+    def paths() -> tuple[int, None]:
+        turn = next(turns)
+        penalties = path(turn, fold >= 0, min_ratio=1e-2 if cell.n < cell.p else 1e-4)
+        for left_out in range(FOLDS):
+            path(turn, fold != left_out, lmda_path=penalties)
+        return 1, None
+
+    return paths
+
+
 def peer(fit: Callable, arrays: Arrays) -> Work:
     """Fit data sets in turn for a short while. Adding the intercept is not timed."""
     designs = [np.column_stack([np.ones(len(x)), x]) for x in arrays.pop("x")]
@@ -131,6 +161,8 @@ def main(folder: Path, name: str, device: str) -> None:
     cell, arrays = data.read(folder)
     if name == "jaxsel":
         work = ours(cell, arrays, folder, device)
+    elif name == "adelie paths":
+        work = _adelie(cell, arrays)
     elif name == "imports":
         work = _process(folder, cell.replicates, "-c", "import jax, pandas")
     else:

@@ -14,7 +14,7 @@ doubles <- function(what, each) {
 }
 stored <- list(x = doubles("x", n * p), y = doubles("y", n), time = doubles("time", n),
                strata = doubles("strata", n))
-offset <- as.integer(cell$family %in% c("logistic", "linear"))
+offset <- as.integer(cell$family %in% c("logistic", "linear", "poisson"))
 sets <- lapply(seq_len(count), function(r) {
   x <- matrix(stored$x[, r], n, p, byrow = TRUE)
   time <- if (is.null(stored$time)) rep(1, n) else stored$time[, r]
@@ -105,10 +105,34 @@ jags <- function(d) {
   keep(draws[, seq_len(p)], draws[, -seq_len(p)])
 }
 
+# The lasso. Every entrant has the same folds.
+fold <- (seq_len(n) - 1) %% 10 + 1
+lasso <- function(call, d, rows = TRUE, ...) switch(cell$family,
+  cox = call(d$x[rows, ], d$outcome[rows], family = "cox", cox.ties = "efron", ...),
+  call(d$x[rows, ], d$y[rows], family = c(linear = "gaussian", logistic = "binomial", poisson = "poisson")[[cell$family]], ...))
+cross_validate <- function(d) {
+  found <- lasso(glmnet::cv.glmnet, d, foldid = fold)
+  found$glmnet.fit$beta[, found$index[1]]
+}
+paths <- function(d) {
+  penalties <- lasso(glmnet::glmnet, d)$lambda
+  for (left_out in 1:10) lasso(glmnet::glmnet, d, fold != left_out, lambda = penalties)
+  0
+}
+
+# Best subset by BIC, always of a linear model.
+subsets <- function(d) {
+  found <- leaps:::leaps.exhaustive(leaps:::leaps.setup(d$x, d$y, nbest = 1, nvmax = p), really.big = TRUE)
+  size <- which.min(n * log(found$ress) + log(n) * seq_len(p + 1))
+  chosen(found$lopt[size * (size - 1) / 2 + seq_len(size)] - 1)
+}
+
 plain <- function(d) fitter(d$design, d)$coef[seq_len(p) + offset]
 work <- switch(sub(" .*", "", name), Rfast = rfast, BoomSpikeSlab = boom, JAGS = jags, one = plain,
+               cv.glmnet = cross_validate, glmnet = paths, leaps = subsets,
                if (cell$method == "fit") plain else eliminate)
-package <- c(Rfast = "Rfast", BoomSpikeSlab = "BoomSpikeSlab", JAGS = "rjags")[sub(" .*", "", name)]
+package <- c(Rfast = "Rfast", BoomSpikeSlab = "BoomSpikeSlab", JAGS = "rjags",
+             cv.glmnet = "glmnet", glmnet = "glmnet", leaps = "leaps")[sub(" .*", "", name)]
 if (!is.na(package)) invisible(loadNamespace(package))
 
 input <- file("stdin", "r")
@@ -118,7 +142,8 @@ while (length(readLines(input, 1))) {
   start <- Sys.time()
   for (turn in (seq_len(each) - 1) %% count + 1) found[[turn]] <- work(sets[[turn]])
   seconds <- as.double(Sys.time() - start, units = "secs")
-  answer <- if (name != "one coxph.fit") do.call(rbind, head(found, 20))
+  other_work <- name %in% c("one coxph.fit", "glmnet paths") || name == "leaps" && cell$family != "linear"
+  answer <- if (!other_work) do.call(rbind, head(found, 20))
   cat(jsonlite::toJSON(list(seconds = seconds, count = each, answer = answer),
                        auto_unbox = TRUE, digits = NA, null = "null"), "\n")
   if (cell$method != "ssvs") each <- ceiling(0.15 * each / seconds)

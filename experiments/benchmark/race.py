@@ -20,7 +20,7 @@ from experiments.benchmark.cells import Cell
 from jaxsel.selection.ssvs.noise import CHAINS
 
 ROOT = Path(__file__).parents[2]
-_IN_PYTHON = ("jaxsel", "statsmodels", "numba", "imports")
+_IN_PYTHON = ("jaxsel", "statsmodels", "numba", "adelie paths", "imports")
 _ENOUGH_SECONDS = 4
 _ABSENT = ("there is no package called", "ModuleNotFoundError")
 
@@ -140,6 +140,12 @@ def disagreement(cell: Cell, ours: Timing, peer: Timing) -> tuple[str, bool]:
     if peer.name == "Rfast" and cell.method != "fit":  # its tests are likelihood-ratio tests
         share = np.mean((first != 0) != (second != 0))
         return f"{100 * share:.1f}% of choices", share < 0.05
+    if cell.method == "best_subset":
+        share = np.mean((first != 0) != (second != 0))
+        return f"{100 * share:.1f}% of choices", share == 0
+    if cell.method == "lasso":  # glmnet's own tolerance moves its choice by a penalty at times
+        gap = np.median(np.abs(first - second).max(axis=1))
+        return f"{gap:.0e} in coef (median)", gap < 0.02
     gap = np.abs(first - second).max()
     if cell.method == "ssvs":  # the spikes differ: a point mass, 1e-6, and 0.001 for JAGS to mix
         return f"{gap:.2f} in inclusion", gap < 0.05 + 2 / np.sqrt(peer.ess)
