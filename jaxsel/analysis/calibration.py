@@ -9,8 +9,9 @@ import pandas as pd
 
 from jaxsel.analysis.jobs import SelectInNull
 from jaxsel.analysis.result import Analysis
-from jaxsel.batch.executor import map_replicates, stream
+from jaxsel.batch.executor import Work, compiling_ahead, stream
 from jaxsel.batch.jobs import Task, check_fits, check_replicates
+from jaxsel.batch.progress import counting
 from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import require, unknown
@@ -97,8 +98,7 @@ def calibrate(
         else:
             variants.append((method, method.label()))
 
-    rows, rates, failures = [], [], []
-    for method, setting in variants:
+    def null_work(method: Method, setting: str) -> Work:
         free = method.offered(layout) & ~layout.arrays.forced
         require(free.any(), "Every term is forced, so there is nothing to calibrate.")
         task = Task.of(
@@ -108,13 +108,24 @@ def calibrate(
             stream(seed, method.name, setting),
             shared_root=stream(seed, "shared"),
         )
-        run = map_replicates(
+        return Work(
             SelectInNull(model, scheme),
             (task, dataset.data, stream(seed, "null")),
             lambda piece: np.array(piece, np.uint32),
             replicates,
             dataset.hardware,
         )
+
+    works, runs = [null_work(*variant) for variant in variants], []
+    # From the last, which the caller will reach latest, and which by default is the slowest.
+    with compiling_ahead(works[::-1], dataset.hardware), counting("methods", len(works)) as advance:
+        for work in works:
+            runs.append(work.run())
+            advance(1)
+
+    rows, rates, failures = [], [], []
+    for (method, setting), run in zip(variants, runs, strict=True):
+        free = method.offered(layout) & ~layout.arrays.forced
         label = {"method": method.name, "setting": setting}
         chosen = (
             100.0

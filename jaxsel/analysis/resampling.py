@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from jaxsel.analysis.jobs import Resample, SelectInResample
-from jaxsel.batch.executor import map_replicates, stream
+from jaxsel.analysis.jobs import SelectInResample
+from jaxsel.batch.executor import Work, stream
 from jaxsel.batch.jobs import Task, check_fits
 from jaxsel.batch.padding import may_pad, padded_alone, rows_for_many
 from jaxsel.data.dataset import Dataset
@@ -64,10 +64,8 @@ def _unit_count(dataset: Dataset) -> int:
     return dataset.n_used if (units := _units(dataset)) is None else int(units.max()) + 1
 
 
-def select_in_resamples(
-    dataset: Dataset, method: Method, resamples: Resamples, seed: int
-) -> Resample:
-    """Stacked over the resamples."""
+def select_in_resamples(dataset: Dataset, method: Method, resamples: Resamples, seed: int) -> Work:
+    """The work that gives a `Resample`, stacked over the resamples."""
     layout, units, total = dataset.layout, _units(dataset), _unit_count(dataset)
     check_fits(method, layout, dataset.model, dataset.n_used * resamples.size // total)
 
@@ -88,4 +86,4 @@ def select_in_resamples(
         return np.array(piece, np.uint32), table
 
     job = SelectInResample(model)
-    return map_replicates(job, (task, data), inputs, resamples.count, dataset.hardware)
+    return Work(job, (task, data), inputs, resamples.count, dataset.hardware)

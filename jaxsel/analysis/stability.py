@@ -15,7 +15,9 @@ from jaxsel.analysis.resampling import Resamples, Scheme, select_in_resamples
 from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result, effects_view, select_in
 from jaxsel.analysis.tables import apparent_performance
+from jaxsel.batch.executor import compiling_ahead
 from jaxsel.batch.jobs import check_replicates
+from jaxsel.batch.progress import counting
 from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import DataError, require, unknown
@@ -162,17 +164,23 @@ def stability(
     settings |= {"fraction": fraction} if sized else {}
 
     def analyse(method: Method) -> Stability:
-        result = select_in(dataset, method, level, seed)
-        return _summarise(result, drawn, settings | {"pair_test_level": pair_test_level})
+        works = [select_in_resamples(dataset, method, resamples, seed) for resamples in drawn]
+        with compiling_ahead(works, dataset.hardware):
+            result = select_in(dataset, method, level, seed)
+            runs = [work.run() for work in works]
+        advance(1)
+        return _summarise(result, drawn, runs, settings | {"pair_test_level": pair_test_level})
 
-    grid = [analyse(variant) for variant in variants]
-    main = grid[variants.index(method)] if method in variants else analyse(method)
+    with counting("settings", len(variants) + (method not in variants)) as advance:
+        grid = [analyse(variant) for variant in variants]
+        main = grid[variants.index(method)] if method in variants else analyse(method)
     return replace(main, grid=grid, options=main.options | ({"grid": axes} if axes else {}))
 
 
-def _summarise(result: Result, drawn: list[Resamples], settings: dict[str, Any]) -> Stability:
-    dataset, method, seed = result.dataset, result.method, settings["seed"]
-    runs = [select_in_resamples(dataset, method, resamples, seed) for resamples in drawn]
+def _summarise(
+    result: Result, drawn: list[Resamples], runs: list[Resample], settings: dict[str, Any]
+) -> Stability:
+    dataset = result.dataset
     failures = pd.DataFrame(
         [
             (resamples.name, status.cause, count, bool(dataset.model.usable(status)))

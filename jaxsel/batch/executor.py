@@ -4,9 +4,9 @@ import hashlib
 import itertools
 import json
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import jax
@@ -78,32 +78,67 @@ def to_host(results: Any, count: int) -> Any:
         return jax.tree.map(lambda values: np.asarray(values)[:count], results)
 
 
+class Work:
+    """``job(shared, one)`` for each replicate, whose arrays `inputs` gives by range."""
+
+    def __init__(
+        self,
+        job: Job,
+        shared: Any,
+        inputs: Callable[[range], Any],
+        replicates: int,
+        hardware: Hardware,
+    ) -> None:
+        one = jax.tree.map(lambda rows: rows[0], inputs(range(1)))
+        chunk = hardware.chunk(nbytes((shared, one)), replicates)
+        self.program = Program.of(job, shared, one, hardware, chunk)
+        self._shared, self._inputs = shared, inputs
+        self._pieces = pieces(replicates, chunk, hardware.workers)
+        self._workers = min(hardware.workers, len(self._pieces))
+
+    def run(self) -> Any:
+        """The results, stacked."""
+        results, replicates = None, self._pieces[-1].stop
+        parts = in_order(self._part, self._pieces, self._workers)
+        with progress.counting("replicates", replicates) as advance, closing(parts):
+            for piece, part in zip(self._pieces, parts, strict=True):
+                if results is None:
+                    results = jax.tree.map(
+                        lambda a: np.empty((replicates, *a.shape[1:]), a.dtype), part
+                    )
+                for whole, rows in zip(*map(jax.tree.leaves, (results, part)), strict=True):
+                    whole[piece.start : piece.stop] = rows
+                advance(len(piece))
+        return results
+
+    def _part(self, piece: range) -> Any:
+        return to_host(self.program(self._shared, self._inputs(piece)), len(piece))
+
+
 def map_replicates(
-    job: Job,
-    shared: Any,
-    inputs: Callable[[range], Any],
-    replicates: int,
-    hardware: Hardware,
+    job: Job, shared: Any, inputs: Callable[[range], Any], replicates: int, hardware: Hardware
 ) -> Any:
-    """Stack ``job(shared, one)`` over the replicates, whose arrays `inputs` gives by range."""
-    one = jax.tree.map(lambda rows: rows[0], inputs(range(1)))
-    chunk = hardware.chunk(nbytes((shared, one)), replicates)
-    program = Program.of(job, shared, one, hardware, chunk)
+    """Do one piece of `Work` now."""
+    return Work(job, shared, inputs, replicates, hardware).run()
 
-    results = None
 
-    def work(piece: range) -> tuple[range, Any]:
-        return piece, to_host(program(shared, inputs(piece)), len(piece))
+@contextmanager
+def background(workers: int) -> Iterator[Callable[[Callable[[], object]], object]]:
+    """Gives a function that starts a step, such as compiling, which nobody waits for.
 
-    ranges = pieces(replicates, chunk, hardware.workers)
-    parts = in_order(work, ranges, min(hardware.workers, len(ranges)))
-    with progress.counting("jaxsel", replicates) as advance, closing(parts):
-        for piece, part in parts:
-            if results is None:
-                results = jax.tree.map(
-                    lambda a: np.empty((replicates, *a.shape[1:]), a.dtype), part
-                )
-            for whole, rows in zip(jax.tree.leaves(results), jax.tree.leaves(part), strict=True):
-                whole[piece.start : piece.stop] = rows
-            advance(len(piece))
-    return results
+    An error is left for whoever needs the step to meet.
+    """
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield pool.submit
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def compiling_ahead(works: Iterable[Work], hardware: Hardware) -> Iterator[None]:
+    """Compile on the cores that the caller's first piece of work leaves idle."""
+    with background(max(1, hardware.workers - 1)) as start:
+        for work in works if hardware.workers > 1 else ():
+            start(work.program.prepare)
+        yield

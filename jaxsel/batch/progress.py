@@ -8,7 +8,7 @@ from typing import Any
 
 DELAY = 1.0  # seconds, before which nothing is shown
 
-_lock = threading.Lock()
+_lock = threading.RLock()
 _compilations: list[None] = []
 
 
@@ -35,7 +35,7 @@ class _Display:
 
     def _start(self) -> None:
         with _lock:
-            if self.bars.tasks:
+            if self is _Display.current:
                 self.bars.start()
 
     def __str__(self) -> str:
@@ -67,11 +67,18 @@ def counting(name: str, total: int, shown: bool = True) -> Iterator[Callable[[in
     finally:
         with _lock:
             display.bars.remove_task(row)
-            if not display.bars.tasks:
-                _Display.current = None
-                display.timer.cancel()
-                if display.bars.live.is_started:
-                    display.bars.stop()
+            if display is _Display.current and not display.bars.tasks:
+                hide()
+
+
+def hide() -> None:
+    """Take the bars down, and give the terminal its cursor back."""
+    with _lock:
+        if display := _Display.current:
+            _Display.current = None
+            display.timer.cancel()
+            if display.bars.live.is_started:
+                display.bars.stop()
 
 
 def _console() -> Any:

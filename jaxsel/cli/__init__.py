@@ -7,6 +7,7 @@ import sys
 import typer
 
 from jaxsel import __version__
+from jaxsel.batch import progress
 from jaxsel.cli import analyses, studies
 from jaxsel.errors import InputError
 
@@ -50,6 +51,7 @@ def main() -> None:
         sys.exit(f"Error: {printable(' '.join(str(error).splitlines()))}")
     except SystemExit as end:
         if end.code == _INTERRUPTED:  # Python would wait for a thread that is still compiling
+            progress.hide()
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(_INTERRUPTED)

@@ -126,17 +126,25 @@ class Engine:
         coef = np.zeros(model.intercepts + len(self.scenario.layout.columns))
         return self._program("validation", _Validate(model), None, (self._data(pad), coef), pad)
 
-    def preparations(self, variants: list[Variant], replicate: int) -> list[Callable[[], None]]:
-        """Steps that compile what a replicate will need, slowest first, for threads to share."""
+    def _spans(self, replicates: range) -> list[range]:
+        """The replicates that are padded, then those that are not."""
+        cut = max(0, self.shared - replicates.start)
+        return [span for span in (replicates[:cut], replicates[cut:]) if span]
 
-        def prepare(variant: Variant) -> None:
-            self.selection(variant, self._pads(variant, replicate))[0].prepare()
+    def preparations(self, variants: list[Variant], replicates: range) -> list[Callable[[], None]]:
+        """Steps that compile what `records` will need, slowest first, for threads to share."""
+
+        def search(variant: Variant, first: int) -> None:
+            self.selection(variant, self._pads(variant, first))[0].prepare()
+
+        def validate(first: int) -> None:
+            self.validation(first < self.shared).prepare()
 
         slow_first = sorted(variants, key=lambda variant: not variant.method.random)
-        steps: list[Any] = [lambda: self.simulator.prepare()]
-        steps += [partial(prepare, variant) for variant in slow_first]
-        if self.scenario.prediction:
-            steps.append(lambda: self.validation(replicate < self.shared).prepare())
+        steps: list[Callable[[], None]] = [lambda: self.simulator.prepare()]
+        for span in self._spans(replicates):
+            steps += [partial(search, variant, span.start) for variant in slow_first]
+            steps += [partial(validate, span.start)] * bool(self.scenario.prediction)
         return steps
 
     def draw(self, piece: range, purpose: str = "data") -> Data:
@@ -165,9 +173,7 @@ class Engine:
         self, variants: list[Variant], replicates: range, stop: threading.Event | None = None
     ) -> dict[Label, Records]:
         """Each method's results in `replicates`."""
-        cut = max(0, self.shared - replicates.start)
-        first, rest = replicates[:cut], replicates[cut:]
-        parts = [self._records(variants, span, stop) for span in (first, rest) if span]
+        parts = [self._records(variants, span, stop) for span in self._spans(replicates)]
         return join(list(itertools.chain(*parts)))
 
     def _records(

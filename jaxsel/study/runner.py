@@ -3,13 +3,13 @@
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-from jaxsel.batch.executor import in_order, pieces
+from jaxsel.batch.executor import background, in_order, pieces
 from jaxsel.batch.hardware import Hardware
 from jaxsel.batch.jobs import check_replicates
 from jaxsel.batch.progress import counting
@@ -152,27 +152,25 @@ def _tasks(
 def _compiling_ahead(tasks: list[list[_Task]], workers: int) -> Iterator[Callable[[], None]]:
     """Compile the coming scenarios' programs on all cores, while the finished programs run.
 
-    Gives a function that looks one scenario further. An error is left for a task to meet.
+    Gives a function that looks one scenario further.
     """
-    pool = ThreadPoolExecutor(workers)
-    fresh = [next((task for task in own if not task.files), None) for own in tasks]
+    fresh = [[task for task in own if not task.files] for own in tasks]
     coming = iter(fresh)
 
     def further() -> None:
-        if task := next(coming, None):
-            for step in task.engine.preparations(task.variants, task.replicates.start):
-                pool.submit(step)
+        if own := next(coming, None):
+            span = range(own[0].replicates.start, own[-1].replicates.stop)
+            for step in own[0].engine.preparations(own[0].variants, span):
+                start(step)
 
-    try:
+    with background(workers) as start:
         for _ in range(_COMPILED_AHEAD):
             further()
         # One replicate shows a quota that cannot be filled, before any time is spent.
-        risky = [task.engine for task in fresh if task and task.engine.has_quota]
+        risky = [own[0].engine for own in fresh if own and own[0].engine.has_quota]
         for _ in in_order(lambda engine: engine.draw(range(1)), risky, workers):
             pass
         yield further
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _order(task: _Task, gate: _Gate) -> Order:
