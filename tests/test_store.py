@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 
+import filelock
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -19,7 +20,6 @@ import jaxsel
 from jaxsel.study.chunks import Chunks
 from jaxsel.study.cluster import Cluster, Order
 from jaxsel.study.compute import Engine
-from jaxsel.study.store import Store
 
 STORED = REFERENCE / "store-format-1"
 STUDY = REFERENCE / "store-format-1.toml"
@@ -125,7 +125,7 @@ def test_another_run_is_refused_and_changes_nothing(tmp_path, change):
         return {p: p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}
 
     if change == "busy":
-        with Store(folder).claim(Store(folder).manifest()):
+        with filelock.FileLock(folder / ".lock"):
             done = command("run", STUDY, "--out", folder, check=False)
         assert (done.returncode, done.stderr[:18]) == (1, "Error: Another run")
         return

@@ -96,9 +96,7 @@ class Store:
         raise StudyError(f"{self._manifest} is damaged, or is not jaxsel's ({cause}).")
 
     @contextmanager
-    def claim(
-        self, run: Manifest, code: Callable[[str], Code] = lambda _: {}
-    ) -> Iterator[Manifest]:
+    def claim(self, run: Manifest, code: Callable[[str], Code]) -> Iterator[Manifest]:
         """Lock the folder for `run`, and record it. Another study's folder is left untouched.
 
         Until the run ends well, the manifest goes on describing an earlier one that is whole.
