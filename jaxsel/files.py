@@ -29,7 +29,7 @@ def write_atomically(path: str | PathLike, content: bytes) -> None:
     target = resolved(path)
     partial = target.parent / f".{uuid.uuid4().hex}{PARTIAL}"
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # such as a pipe
+        if _stream(path):
             Path(path).write_bytes(content)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -71,7 +71,7 @@ def check_outputs(outputs: Iterable[str | PathLike | None], inputs: Iterable[obj
     taken = [resolved(source) for source in inputs if isinstance(source, str | PathLike)]
     sources = [source for source in taken if os.path.exists(source)]
     earlier: list[Path] = []
-    for output in filter(None, outputs):
+    for output in (o for o in outputs if o is not None and not _stream(o)):
         path, name = resolved(output), repr(str(output))
         other = "Choose another name for the output."
         require(not path.is_dir(), f"{name} is a folder. Name a file for the output.")
@@ -88,6 +88,11 @@ def check_outputs(outputs: Iterable[str | PathLike | None], inputs: Iterable[obj
 def refuse_overwriting(output: str | PathLike | None, source: object) -> None:
     """`check_outputs`, for one output and one input."""
     check_outputs([output], [source])
+
+
+def _stream(path: str | PathLike) -> bool:
+    """Whether it is such as a pipe, which cannot be replaced and has nothing to lose."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def _same(first: Path, second: Path) -> bool:

@@ -12,6 +12,7 @@ import scipy.stats
 from support import ROOT, python, simulated
 
 import jaxsel
+from jaxsel.batch import program
 from jaxsel.batch.identity import identify
 from jaxsel.study.fingerprint import uses
 
@@ -76,10 +77,11 @@ def test_a_digest_is_the_same_in_every_process():
     script = """if True:
         import numpy as np
         from jaxsel.study.fingerprint import fingerprint, uses
+        from scipy.stats import norm
         A, B, C, NAMES = 1, 2, 3, {"a", "b", "c", "d"}
         def f(x):
             from scipy import stats
-            return np.sum(A + B + C) + (x in NAMES) + (x in {"e", "f", "g"})
+            return np.sum(A + B + C) + norm.cdf(x) + (x in NAMES) + (x in {"e", "f", "g"})
         print(uses(f).digest, fingerprint(f))
     """
     first, second = (python("-c", script, cwd=ROOT).stdout for _ in range(2))
@@ -107,8 +109,10 @@ def test_a_selector_whose_list_has_changed_is_refused(tmp_path):
         calls.append(None)  # a change that the run itself makes is no redefinition
         return np.isin(range(3), keep)
 
-    assert selected(pick, tmp_path) == selected(pick, tmp_path, 6) == [1, 0, 0]
-    assert len(calls) == 6
+    assert selected(pick, tmp_path) == [1, 0, 0]
+    compiled = program._cached.cache_info().misses
+    assert selected(pick, tmp_path, 6) == [1, 0, 0]
+    assert (len(calls), program._cached.cache_info().misses) == (6, compiled)
     keep.append(2)
     with pytest.raises(jaxsel.StudyError, match="what it uses"):
         selected(pick, tmp_path)

@@ -4,6 +4,7 @@ import dis
 import hashlib
 import inspect
 import pickle
+import random
 import re
 import site
 import sys
@@ -13,7 +14,11 @@ from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 _OURS = ("jaxsel", "jax", "jaxlib", "numpy", "builtins", "copyreg")
+# SciPy's distributions hold the process's own generator, whose state is no part of a definition.
+_GENERATORS = {id(getattr(draw, "__self__", draw)) for draw in (np.random.rand, random.random)}
 # Names by which code reaches what no digest can follow: files, the environment, or other names.
 _OUTSIDE = re.compile(
     r"open|input|eval|exec|globals|__import__|import_module|modules|argv|environ|getenv|connect"
@@ -67,6 +72,11 @@ class _Walker(pickle.Pickler):
     seen: dict[int, tuple[int, Any]]
 
     def persistent_id(self, value: Any) -> Any:
+        if id(value) in _GENERATORS:
+            return "generator"
+        if getattr(type(value), "never_traced", False) is True:  # so a program cannot go stale
+            self.ours = False
+            return "callback"
         if isinstance(value, set | frozenset):  # whose order differs between processes
             return sorted(value, key=repr)
         if isinstance(value, CodeType):

@@ -201,5 +201,7 @@ class _Bound:
     function: Callable[..., Any]
     arguments: Mapping[str, Any] = field(hash=False)
 
+    never_traced = True
+
     def __call__(self, rng: np.random.Generator, data: Data) -> Any:
         return self.function(rng, data, **self.arguments)
