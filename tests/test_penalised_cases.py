@@ -1,5 +1,7 @@
 """The penalised methods against glmnet 5.0 and grpreg 3.5.0."""
 
+from dataclasses import dataclass, replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -11,13 +13,6 @@ import jaxsel
 FAMILIES = {"gaussian": "linear", "binomial": "logistic", "poisson": "poisson", "cox": "cox"}
 CASES = [case for case in reference("penalised")["cases"] if case["method"] != "best_subset"]
 QUICK = ("gaussian_lasso_cv", "binomial_enet_forced_cv", "cox_group")
-
-
-def each(cases):
-    marks = {case["id"]: [] if case["id"] in QUICK else [pytest.mark.slow] for case in cases}
-    return pytest.mark.parametrize(
-        "case", [pytest.param(case, id=case["id"], marks=marks[case["id"]]) for case in cases]
-    )
 
 
 def arrays(case):
@@ -68,36 +63,47 @@ def grpreg_units(case):
     return np.mean(np.array(case["settings"].get("groups", 1)) > 0)
 
 
-@each(CASES)
-def test_fits_at_given_penalties(case):
-    given, _ = arrays(case)
-    for expected in case["expected"]["fits"]:
-        penalty = expected["lambda"] * grpreg_units(case)
-        blends = [expected | {"gamma": 1}, *expected.get("relaxed", [])]
-        for blend in blends:
-            options = {"gamma": blend["gamma"]} if "relaxed" in expected else {}
-            result = jaxsel.select_batch(**given, method=method(case, penalty=penalty, **options))
-            assert_fit(case, given, result, blend)
-    top = case["expected"].get("path", case["expected"])["lambda_max"] * grpreg_units(case)
-    assert result.history.penalties[0, 0] == pytest.approx(top, rel=1e-5)
+@dataclass(frozen=True)
+class Pinned(jaxsel.Method):
+    """A tuned method, held at one penalty and gamma. It needs no program of its own."""
+
+    tuned: jaxsel.Method
+    penalty: float
+    gamma: float
+
+    name = "pinned"
+
+    def selector(self, layout, model):
+        selector = self.tuned.selector(layout, model)
+        gammas = None if selector.gammas is None else np.full(5, float(self.gamma))
+        return replace(selector, penalty=np.float64(self.penalty), gammas=gammas)
 
 
-@each([case for case in CASES if "path" in case["expected"]])
-def test_paths_and_cross_validation(case):
-    given, folds = arrays(case)
-    expected = case["expected"].get("cv_common_grid")
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, id=c["id"], marks=[pytest.mark.slow] * (c["id"] not in QUICK)) for c in CASES],
+)
+def test_reference_case(case):
+    (given, folds), expected = arrays(case), case["expected"]
+    curve = expected.get("cv_common_grid")
+    tuned = method(case, **({"folds": folds} if curve else {"criterion": "bic"}))
+    for fit in expected["fits"]:
+        for blend in [fit | {"gamma": 1}, *fit.get("relaxed", [])]:
+            pinned = Pinned(tuned, fit["lambda"] * grpreg_units(case), blend["gamma"])
+            assert_fit(case, given, jaxsel.select_batch(**given, method=pinned), blend)
+
+    path = jax.tree.map(lambda a: a[0], jaxsel.select_batch(**given, method=tuned).history)
+    top = expected.get("path", expected)["lambda_max"] * grpreg_units(case)
+    assert path.penalties[0] == pytest.approx(top, rel=1e-5)
+    assert "path" not in expected or path.length == expected["path"]["length"]
+    if curve is None or given.get("ties") == "efron":  # which glmnet scores as if by Breslow
+        return
+    for ours, name in (path.score, "mean"), (path.se, "se"):
+        theirs = np.atleast_2d(curve[name])[::-1]
+        np.testing.assert_allclose(ours[:, : path.length], theirs, rtol=1e-4)
     for rule in ("min", "1se"):
-        options = {"folds": folds, "rule": rule} if expected else {"criterion": "bic"}
-        result = jaxsel.select_batch(**given, method=method(case, **options))
-        path = jax.tree.map(lambda values: values[0], result.history)
-        assert path.length == case["expected"]["path"]["length"]
-        # glmnet scores an Efron fit by Breslow's deviance.
-        if expected is None or given.get("ties") == "efron":
-            return
-        for ours, name in (path.score, "mean"), (path.se, "se"):
-            theirs = np.atleast_2d(expected[name])[::-1]
-            np.testing.assert_allclose(ours[:, : path.length], theirs, rtol=1e-4)
-        assert path.chosen == expected[rule]["index"]
-        assert result.penalty[0] == pytest.approx(expected[rule]["lambda"], rel=1e-5)
-        assert result.summary.get("gamma", [1])[0] == expected[rule].get("gamma", 1)
-        assert_fit(case, given, result, expected[rule])
+        result = jaxsel.select_batch(**given, method=tuned.with_options(rule=rule))
+        assert result.history.chosen[0] == curve[rule]["index"]
+        assert result.penalty[0] == pytest.approx(curve[rule]["lambda"], rel=1e-5)
+        assert result.summary.get("gamma", [1])[0] == curve[rule].get("gamma", 1)
+        assert_fit(case, given, result, curve[rule])

@@ -54,9 +54,10 @@ class Logistic(Family):
         return jnp.log(rate / (1 - rate))
 
     def evaluate(self, outcome: Data, predictor: Array) -> tuple[Array, Array]:
-        odds = jnp.exp(-jnp.abs(predictor))
+        likely = predictor > 0  # one test for both uses, so that the derivative holds at 0 too
+        odds = jnp.exp(jnp.where(likely, -predictor, predictor))
         y = outcome.y  # less the fitted probability, with no digit lost when that is near 0 or 1
-        residual = jnp.where(predictor > 0, y - 1 + y * odds, y + (y - 1) * odds) / (1 + odds)
+        residual = jnp.where(likely, y - 1 + y * odds, y + (y - 1) * odds) / (1 + odds)
         return self.log_likelihood(outcome, predictor), weighted(residual, outcome.weights)
 
     def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:

@@ -23,10 +23,15 @@ def log_product(factors: Array) -> Array:
 @jax.custom_jvp
 def sum_of_logs(values: Array) -> Array:
     """The same for any numbers, split into fractions and powers of two. NaN unless it is finite."""
+    fractions, powers = _split(values)
+    return math.log(2) * powers.sum() + log_product(fractions)
+
+
+def _split(values: Array) -> tuple[Array, Array]:
     bits = lax.bitcast_convert_type(values, jnp.int64)
     fractions = bits & ((1 << _FRACTION_BITS) - 1) | _BIAS << _FRACTION_BITS
     powers = jnp.where((values > 0) & (values < jnp.inf), (bits >> _FRACTION_BITS) - _BIAS, jnp.nan)
-    return math.log(2) * powers.sum() + log_product(lax.bitcast_convert_type(fractions, float))
+    return lax.bitcast_convert_type(fractions, float), powers
 
 
 sum_of_logs.defjvps(lambda change, _, values: (change / values).sum())
@@ -43,6 +48,16 @@ def log_near_one(excess: Array) -> Array:
 
 
 log_near_one.defjvps(lambda change, _, excess: change / (1 + excess))
+
+
+@jax.custom_jvp
+def each_log(values: Array) -> Array:
+    """The logs of positive numbers, in vector registers. NaN where one is not finite."""
+    fractions, powers = _split(values)
+    return math.log(2) * powers + log_near_one(fractions - 1)
+
+
+each_log.defjvps(lambda change, _, values: change / values)
 
 
 def log_falling(share: Array, count: Array) -> Array:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models.data import weighted
-from jaxsel.models.families.logs import log_falling, sum_of_logs
+from jaxsel.models.families.logs import each_log, log_falling, sum_of_logs
 from jaxsel.models.ordering import decaying_sum, running_max, running_sum, take
 from jaxsel.models.products import cross_products
 
@@ -67,7 +67,7 @@ class Risks:
             return events @ (self._shifted - self._copies.log_denominator)
         if self.sets.people is None:
             return jnp.sum(events * self._shifted) - sum_of_logs(self.denominator)
-        return events @ (self._shifted - jnp.log(self.denominator))
+        return events @ (self._shifted - each_log(self.denominator))
 
     def expected(self) -> Array:
         """(n,) the events that each row is expected to have had."""

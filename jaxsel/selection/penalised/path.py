@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models.families.base import PathEnd
 from jaxsel.models.loss import Loss, Slope
 from jaxsel.models.sweep import pick
-from jaxsel.pytrees import Values, put
+from jaxsel.pytrees import Values, blank, put
 from jaxsel.selection.penalised.descent import Descent
 from jaxsel.selection.penalised.penalty import Penalty
 from jaxsel.selection.penalised.pivoting import Pivoting
@@ -20,6 +19,7 @@ from jaxsel.selection.penalised.working_set import WorkingSet, slots_for
 _TOLERANCE = 1e-6  # of the gradient, as a share of the null model's; less at smaller penalties
 _ROUNDING = 1e-14
 _UNBOUNDED = 1e100  # a penalty that leaves only the unpenalised columns
+_DEGREE = 3  # of the polynomial that predicts the next solution
 _SHORTEST = 5  # penalties, before a path may end
 
 
@@ -59,11 +59,30 @@ class Path(NamedTuple):
     reached: Array  # false if the path ended at a penalty that could not be solved
 
 
+class _Trend(NamedTuple):
+    """The polynomial in the penalty through the last few solutions, in Newton's form."""
+
+    differences: tuple[Slope, ...]  # divided ones, of which the first is the last solution
+    penalties: tuple[Array, ...]  # the latest first, and 0 where there was none
+
+    def at(self, penalty: Array) -> Slope:
+        guess = self.differences[-1]
+        for term, node in zip(self.differences[-2::-1], self.penalties[-2::-1], strict=True):
+            guess = Slope(*(a + (penalty - node) * b for a, b in zip(term, guess, strict=True)))
+        return guess
+
+    def through(self, penalty: Array, point: Slope) -> "_Trend":
+        found = [point]
+        for old, node in zip(self.differences[:-1], self.penalties, strict=False):
+            slope = jnp.where(node > penalty, 1 / (penalty - node), 0.0)
+            found.append(Slope(*((a - b) * slope for a, b in zip(found[-1], old, strict=True))))
+        return _Trend(tuple(found), (penalty, *self.penalties[:-1]))
+
+
 class _State(NamedTuple):
     path: Path
     solver: Solver | WorkingSet
-    last: Slope
-    before: Slope
+    trend: _Trend
     done: Array  # the number of penalties
 
 
@@ -96,20 +115,18 @@ def follow(
     floor = _ROUNDING * (pull + jnp.abs(origin).max()) + 1e-300
 
     def step(state: _State) -> _State:
-        path, solver, last, before, index = state
-        grid, opening = path.grid, leads & (index == 0)
-        now, then, earlier = (grid.at(jnp.maximum(index - back, 0)) for back in range(3))
-        onward = jnp.where(earlier > then, (then - now) / (earlier - then), 0.0)
-        guess = jax.tree.map(lambda a, b: a + onward * (a - b), last, before)
+        path, solver, trend, index = state
+        grid, opening, now = path.grid, leads & (index == 0), path.grid.at(index)
         share = jnp.where(opening, 0.01, jnp.sqrt(jnp.minimum(now / grid.top, 1.0)))
         tolerance = _TOLERANCE * pull * share + floor
+        last, guess = trend.differences[0], trend.at(now)
         solver, point, reached = solver.solved(loss, penalty.times(now), last, guess, tolerance)
         known = path.grid, path.explained
         grid, explained = lax.cond(leads, lambda: settled(*known, point, index), lambda: known)
         grid = grid._replace(length=jnp.where(reached, grid.length, index))
         coef = put(path.coef, index, jnp.where(opening & penalty.applies, 0.0, point.coef))
         path = Path(grid, coef, explained, reached)
-        return _State(path, solver, point, last, index + 1)
+        return _State(path, solver, trend.through(grid.at(index), point), index + 1)
 
     def settled(grid: Grid, explained: Array, point: Slope, index: Array) -> tuple[Grid, Array]:
         grid = grid._replace(top=jnp.where(index == 0, emptying(point.gradient), grid.top))
@@ -120,7 +137,10 @@ def follow(
 
     count = len(grid.ratios)
     empty = Path(grid, jnp.zeros((count, width)), jnp.zeros(count), jnp.array(True))
-    start = _State(empty, solver, null, null, jnp.int32(0))
+    # Pivots need no guess to solve a quadratic.
+    degree = 0 if pivots and loss.family.quadratic and isinstance(solver, Solver) else _DEGREE
+    trend = _Trend((null, *[blank(null)] * degree), (jnp.zeros(()),) * (degree + 1))
+    start = _State(empty, solver, trend, jnp.int32(0))
     return lax.while_loop(lambda state: state.done < state.path.grid.length, step, start).path
 
 

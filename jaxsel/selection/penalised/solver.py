@@ -29,7 +29,7 @@ class Solver(NamedTuple):
     ) -> tuple["Solver", Slope, Array]:
         """The minimum, and whether it was reached. `last` is exact, and `guess` need not be."""
         # A renewal costs more steps the more columns there are.
-        slow = min(0.003 * len(last.coef), 0.3)
+        slow = min(0.004 * len(last.coef), 0.3)
 
         def step(state: _State) -> _State:
             best, solver = state.best, state.solver
@@ -43,7 +43,8 @@ class Solver(NamedTuple):
             rise += penalty.value(new.coef) - penalty.value(best.coef)
             first = state.steps == 0
             gains = (error < jnp.inf) & ((rise <= 0) | (error < state.error))
-            stale = ~first & gains & (error > jnp.maximum(slow * state.error, tolerance))
+            lags = error > jnp.maximum(slow * state.error, tolerance)
+            stale = ~first & jnp.where(gains, lags, state.length == 1)
             best = choose(gains, new, best)
             return _State(
                 Solver(quadratic, stale),
