@@ -38,13 +38,13 @@ class BySize(NamedTuple):
     exact: Values  # whether the search for these was completed
 
 
-class _Node(NamedTuple):
-    fit: Any  # a `Fit`, or None while it is not needed
-    included: Array  # (T,)
-    waiting: Array  # (T,) the free terms whose children have not been tried
-    rank: Array  # (T,) how many free terms matter more; -1 for a fixed term
-    ceiling: Array  # (T,) a bound on each child's maximum
-    least_df: Array  # (T,) and the fewest coefficients of any model below it
+class _Children(NamedTuple):
+    """The child of a node that drops each of the T terms."""
+
+    included: Array  # the node's own terms
+    rank: Array  # how many free terms matter more; -1 for a fixed term
+    bound: Array  # on the merit of the child and all below it; -inf once there is nothing to try
+    promise: Array  # the highest is tried first
 
 
 class _Best(NamedTuple):
@@ -57,9 +57,10 @@ class _Best(NamedTuple):
 
 
 class _Search(NamedTuple):
-    stack: _Node  # the ancestors of `node`
-    node: _Node
+    fitted: Fit  # for each depth, on the way to the current node
+    children: _Children  # likewise
     depth: Array
+    waiting: Array  # (T,) the current node's children that are worth fitting
     best: _Best
     fits: Array
     doubtful: Array  # whether a fit failed to converge
@@ -118,100 +119,85 @@ class _Tree:
         self.classes = jnp.arange(len(terms.forced) + 1 if by_size else 1)
         self.needs = terms.parts & rule.offered & rule.hierarchy
         self.held = held_in(terms._replace(parts=self.needs), terms.forced)
+        self.varies = (problem.scale > 0) | (problem.means != problem.centre)
 
     def searched(self, root: Fit) -> _Search:
         """Depth first, from the model with every term. A search that is complete has depth -1."""
         offered, count = jnp.asarray(self.rule.offered), len(self.index)
-        node = self._node(root, offered, self.terms.forced | self.held)
         none = blank(_Best(root.value, offered, root.coef, root.value), len(self.classes))
         best = self._recorded(none._replace(merit=none.merit - jnp.inf), root, offered)
+        node = root, self._children(root, offered, self.terms.forced | self.held)
+        fitted, children = put(blank(node, count + 1), 0, node)
         depth = jnp.where(self.problem.status == Status.OK, 0, -1).astype(jnp.int32)
-        start = _Search(blank(node, count + 1), node, depth, best, jnp.int32(1), _failed(root))
-
-        def unfinished(state: _Search) -> Array:
-            return (state.depth >= 0) & (state.fits < self.rule.max_models)
-
+        start = _Search(fitted, children, depth, offered, best, jnp.int32(1), _failed(root))
         return lax.while_loop(
-            unfinished, lambda s: self._backed_up(self._down(s)), self._backed_up(start)
+            lambda state: (state.depth >= 0) & (state.fits < self.rule.max_models),
+            lambda state: self._backed_up(self._down(state)),
+            self._backed_up(start),
         )
 
     def _backed_up(self, state: _Search) -> _Search:
         """At the nearest ancestor that has a child worth fitting."""
 
-        def pruned(node: _Node) -> _Node:
-            return node._replace(waiting=node.waiting & self._promising(node, state.best))
+        def at(depth: Array) -> tuple[Array, Array]:
+            return depth, self._promising(_at(state.children, depth), state.best)
 
-        def up(pair: tuple[_Node, Array]) -> tuple[_Node, Array]:
-            depth = pair[1] - 1
-            return pruned(jax.tree.map(lambda a: pick(a, jnp.maximum(depth, 0)), light)), depth
-
-        light = state.stack._replace(fit=None)
-        node, depth = lax.while_loop(
-            lambda pair: (pair[1] >= 0) & ~pair[0].waiting.any(),
-            up,
-            (pruned(state.node._replace(fit=None)), state.depth),
+        depth, waiting = lax.while_loop(
+            lambda pair: (pair[0] >= 0) & ~pair[1].any(), lambda p: at(p[0] - 1), at(state.depth)
         )
-        fit = state.node.fit
-        kept = jax.tree.map(lambda a: pick(a, jnp.maximum(depth, 0)), state.stack.fit)
-        fit = jax.tree.map(lambda a, b: jnp.where(depth == state.depth, a, b), fit, kept)
-        return state._replace(node=node._replace(fit=fit), depth=depth)
+        return state._replace(depth=depth, waiting=waiting)
 
     def _down(self, state: _Search) -> _Search:
-        """Fit the waiting child that drops the least."""
-        parent = state.node
-        term = jnp.where(parent.waiting, parent.rank, -1).argmax()
-        dropped = self.index == term
-        included = parent.included & ~dropped
-        fit = self._without(parent, term, included)
-        return _Search(
-            put(state.stack, state.depth, parent._replace(waiting=parent.waiting & ~dropped)),
-            self._node(fit, included, included & (parent.rank < pick(parent.rank, term))),
-            state.depth + 1,
-            self._recorded(state.best, fit, included),
-            state.fits + 1,
-            state.doubtful | _failed(fit),
+        """Fit the most promising child."""
+        parent, depth = _at(state.children, state.depth), state.depth
+        term = jnp.where(state.waiting, parent.promise, -jnp.inf).argmax()
+        included = parent.included & (self.index != term)
+        fit = self._without(_at(state.fitted, depth), parent.included, term)
+        node = (
+            fit,
+            self._children(fit, included, included & (parent.rank < pick(parent.rank, term))),
         )
+        tried = state.children._replace(bound=state.children.bound.at[depth, term].set(-jnp.inf))
+        fitted, children = put((state.fitted, tried), depth + 1, node)
+        best, doubtful = self._recorded(state.best, fit, included), state.doubtful | _failed(fit)
+        return _Search(fitted, children, depth + 1, state.waiting, best, state.fits + 1, doubtful)
+
+    def _columns(self, included: Array) -> Array:
+        return columns_of(self.problem, self.terms, included) & self.varies
 
     def _whole(self, fit: Fit, included: Array) -> Array:
         """Whether no column is aliased. Otherwise one may take the place of a term that leaves."""
-        return (fit.columns == columns_of(self.problem, self.terms, included) & self.varies).all()
+        return (fit.columns == self._columns(included)).all()
 
-    @property
-    def varies(self) -> Array:
-        problem = self.problem
-        return (problem.scale > 0) | (problem.means != problem.centre)
-
-    def _without(self, parent: _Node, term: Array, included: Array) -> Fit:
-        problem, whole = self.problem, self._whole(parent.fit, parent.included)
-        asked = columns_of(problem, self.terms, included) & self.varies
-        moved = toggled(problem, self.terms, parent.fit, term)
+    def _without(self, parent: Fit, included: Array, term: Array) -> Fit:
+        problem, whole = self.problem, self._whole(parent, included)
+        asked = self._columns(included & (self.index != term))
+        moved = toggled(problem, self.terms, parent, term)
         if not problem.model.family.quadratic:
             guess = moved.guess()
             return fit_columns(problem, asked, guess._replace(trusted=guess.trusted & whole))
-        change = moved.tableau[-1, -1] - parent.fit.tableau[-1, -1]
+        change = moved.tableau[-1, -1] - parent.tableau[-1, -1]
         moved = moved._replace(value=moved.value - change / 2)
         return when(~whole, lambda _: fit_columns(problem, asked), moved)
 
-    def _node(self, fit: Fit, included: Array, fixed: Array) -> _Node:
-        loss, df, _ = approximate(self.problem, self.terms, fit)
-        loss = jnp.where(jnp.isnan(loss), 0.0, loss)
-        free = included & ~fixed
-        ahead = free & jnp.where(
-            self.index < self.index[:, None], loss >= loss[:, None], loss > loss[:, None]
-        )
-        own = included_in(self.problem, self.terms, fit.columns) * df
-        least_df = self.problem.model.intercepts + ((ahead | fixed) * own).sum(axis=1)
-        exact = self.problem.model.family.quadratic & self._whole(fit, included)
+    def _children(self, fit: Fit, included: Array, fixed: Array) -> _Children:
+        problem, free = self.problem, included & ~fixed
+        statistic, df, _ = approximate(problem, self.terms, fit)
+        loss = jnp.where(jnp.isfinite(statistic), statistic / 2, 0.0)
+        earlier = self.index < self.index[:, None]
+        ahead = free & jnp.where(earlier, loss >= loss[:, None], loss > loss[:, None])
+        rank = jnp.where(free, ahead.sum(axis=1, dtype=jnp.int32), -1)
+        own = (included_in(problem, self.terms, fit.columns) * df).astype(jnp.int32)
+        least_df = problem.model.intercepts + ((ahead | fixed) * own).sum(axis=1, dtype=jnp.int32)
         # A child cannot drop a part of a term that it fixes.
-        possible = ~((ahead | fixed) & self.needs.T).any(axis=1)
-        return _Node(
-            fit,
-            included,
-            free & possible,
-            jnp.where(free, ahead.sum(axis=1), -1),
-            fit.value - jnp.where(exact, loss / 2, 0.0),
-            least_df.astype(float),
+        possible = free & ~((ahead | fixed) & self.needs.T).any(axis=1)
+        exact = problem.model.family.quadratic & self._whole(fit, included)
+        bound = self._merit(fit.value - exact * loss, least_df)
+        promise = (
+            bound if problem.model.family.quadratic else self._merit(fit.value - loss, least_df)
         )
+        promise = rank.astype(float) if self.by_size else promise
+        return _Children(included, rank, jnp.where(possible, bound, -jnp.inf), promise)
 
     def _merit(self, value: Array, df: Array) -> Array:
         if self.by_size:
@@ -221,22 +207,25 @@ class _Tree:
     def _size(self, included: Array) -> Array:
         return (included & ~self.terms.forced).sum()
 
-    def _promising(self, node: _Node, best: _Best) -> Array:
+    def _promising(self, node: _Children, best: _Best) -> Array:
         """(T,) whether a child, or a model below it, could be better than any found."""
-        bound = self._merit(node.ceiling, node.least_df)
         if not self.by_size:
-            return bound > best.merit[0]
+            return node.bound > best.merit[0]
         smallest = self._size(node.included & (node.rank < 0)) + node.rank
         within = (self.classes >= smallest[:, None]) & (self.classes < self._size(node.included))
-        return (within & (bound[:, None] > best.merit)).any(axis=1)
+        return (within & (node.bound[:, None] > best.merit)).any(axis=1)
 
     def _recorded(self, best: _Best, fit: Fit, included: Array) -> _Best:
         df = fit.columns.sum().astype(float)
         found = _Best(self._merit(fit.value, df), included, fit.coef, df)
         slot = self._size(included) if self.by_size else 0
-        old = jax.tree.map(lambda values: pick(values, slot), best)
+        old = _at(best, slot)
         allowed = ~(self.needs & included[:, None] & ~included).any()
         return put(best, slot, choose(allowed & (found.merit > old.merit), found, old))
+
+
+def _at(stacked: Any, index: Values) -> Any:
+    return jax.tree.map(lambda values: pick(values, jnp.maximum(index, 0)), stacked)
 
 
 def _failed(fit: Fit) -> Array:
