@@ -12,7 +12,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import jax
@@ -69,23 +68,23 @@ def h100() -> Card:
     return Card(tuple(found.devices), 1)
 
 
-def family_study(name: str, methods: list[str], **analysis: Any) -> jaxsel.Study:
-    """1,000 rows and 12 columns of a family's own outcome."""
+def family_study(name: str) -> jaxsel.Study:
+    """Every method, on 1,000 rows and 12 columns with a family's own outcome."""
     family = FAMILIES[name]
     matched = {"design": "matched", "sets": 250, "cases": 2, "controls": 2, "match": {"x12": 1}}
     scenario = {
-        "name": " ".join([name, *analysis]),
+        "name": name,
         "covariates": {"x": {"count": 12}},
         "effects": {"x1": 0.5},
         "outcome": {"distribution": family.distribution.name} if family.distribution else {},
         "sample": matched if "strata" in family.needs else {"size": 1000},
-        "analysis": {"family": name, **analysis},
+        "analysis": {"family": name},
         "prediction": True,
     }
     tables = [
         {"method": method}
         | {field.name: ["x1"] for field in fields(METHODS[method]) if field.default is MISSING}
-        for method in methods
+        for method in METHODS
     ]
     return jaxsel.Study(name=name, scenarios=[scenario], methods=tables)
 
@@ -94,7 +93,7 @@ def of_study(study: jaxsel.Study, card: Card) -> Named:
     """The programs that running `study` needs."""
     for scenario in study.scenarios:
         engine = Engine(scenario, study.seed, card, REPLICATES)
-        title = scenario.name if study.name in FAMILIES else f"{study.name} {scenario.name}"
+        title = " ".join(dict.fromkeys([study.name, scenario.base, scenario.model.family.name]))
         yield f"{title}: simulate", engine.simulator
         for variant in study.methods(scenario):
             yield f"{title}: {variant.name}", engine.selection(variant)[0]
@@ -124,7 +123,7 @@ def programs(card: Card, only: str = "") -> Named:
         "calibrate": lambda: jaxsel.calibrate(**few),
         "compare": lambda: jaxsel.compare(**few),
     }
-    groups = {name: lambda n=name: of_study(family_study(n, [*METHODS]), card) for name in FAMILIES}
+    groups = {name: lambda n=name: of_study(family_study(n), card) for name in FAMILIES}
     for name in ("swartz2008", "dunkler2014"):
         groups[name] = lambda n=name: of_study(jaxsel.Study.load(n), card)
     groups |= {name: lambda n=name: of_call(n, calls[n], card) for name in calls}
