@@ -17,14 +17,14 @@ from scipy import special, stats
 import jaxsel
 from jaxsel.models import Layout, Model
 from jaxsel.selection import Selector
-from jaxsel.selection.ssvs.kernel import SSVSKernel
+from jaxsel.selection.ssvs.transition import Transition
 
 FAMILIES = ("logistic", "linear", "cox", "conditional_logistic")
 PRIOR = {"w": 0.4, "spike_variance": 0.01, "slab_variance": 4.0, "standardize": False}
 _ROWS, _COLUMNS = 15, 3
 
 
-class _Credulous(SSVSKernel):
+class _Credulous(Transition):
     def accepts(self, log_ratio: Array, uniform: Array) -> Array:
         return jnp.isfinite(log_ratio) | (log_ratio > 0)
 

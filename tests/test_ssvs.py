@@ -14,7 +14,11 @@ from support import cases, data_file, part, reference, simulated
 
 import jaxsel
 from jaxsel import SSVS, Status, models
+from jaxsel.selection.ssvs import noise
+from jaxsel.selection.ssvs.draws import Draws
+from jaxsel.selection.ssvs.kernel import SSVSKernel
 from jaxsel.selection.ssvs.model import ssvs_model
+from jaxsel.selection.ssvs.warmup import first_state
 
 TOLERANCE = reference("ssvs")["tolerance"]
 
@@ -48,6 +52,71 @@ def test_agrees_with_nuts(float64):
     ours = jaxsel.select_batch(x, np.tile(y, (10, 1)), method=method)
     assert_allclose(mcmc.get_samples()["inclusion"].mean(axis=0), ours.inclusion[0], atol=0.04)
     assert_allclose(mcmc.get_samples()["beta"].mean(axis=0), ours.coef[0], atol=0.02)
+
+
+def test_the_kernel_under_stock_mcmc_with_every_kind_of_move(float64):
+    """Separated data, whose posterior is far from normal, against numerical integration."""
+    x = np.array([[-1.0, 0.4], [-0.5, -0.6], [0.2, 0.9], [0.6, 0.5], [1.0, 1.4], [1.5, 1.1]]) + 0.5
+    y, slab_mean, variances = np.array([0.0, 0, 0, 1, 1, 1]), 0.5, np.array([0.04, 4.0])
+    method = SSVS(0.4, slab_mean, *variances, standardize=False)
+    layout, problem = models.Layout.of(2), models.prepare(models.Data(x, y), models.Model())
+    posterior = jax.jit(method.prior(layout).posterior)(problem, layout.arrays)
+    position, tuning = jax.jit(first_state)(posterior)
+    tuning = tuning._replace(stiffness=1.2, tempered_share=0.3, stretches=2)
+    kernel = SSVSKernel(posterior, tuning)
+    kernel.surrogate = kernel.surrogate._replace(close_ranks=np.array([[0.0, 1], [1, 1]]))
+    mcmc = MCMC(kernel, num_warmup=100, num_samples=20_000, progress_bar=False)
+    mcmc.run(jax.random.key(0), init_params=position)
+    beta, gamma = mcmc.get_samples()["coef"][..., 1:], mcmc.get_samples()["gamma"]
+
+    nodes, weights = special.roots_hermitenorm(40)
+    grid = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2)
+    intercepts = np.linspace(-30, 30, 241)
+    gammas, masses, means = np.array(list(itertools.product([0, 1], repeat=2))), [], []
+    for inside in gammas:
+        values = slab_mean * inside + grid * np.sqrt(variances[inside])
+        predictor = values @ x.T + intercepts[:, None, None]
+        likelihood = special.expit((2 * y - 1) * predictor).prod(axis=2)
+        mass = stats.norm.pdf(intercepts, 0, 10) @ likelihood * np.outer(weights, weights).ravel()
+        masses.append(mass.sum() * (0.4 / 0.6) ** inside.sum())
+        means.append(mass @ values / mass.sum())
+    assert_allclose(gamma.mean(axis=(0, 1)), averaged(gammas, np.log(masses)), atol=0.008)
+    assert_allclose(beta.mean(axis=(0, 1)), averaged(means, np.log(masses)), atol=0.03)
+
+
+def test_the_noise_is_split_mix_and_normal(float64):
+    stream, first = noise.split_mix(jax.numpy.uint64(1234567), 2)
+    assert [*first.tolist(), *noise.split_mix(stream, 1)[1].tolist()] == [
+        6457827717110365317,
+        3203168211198807973,
+        9817491932198370423,
+    ]
+    drawn = jax.jit(lambda: noise.draw(stream, 2000, 3, 2)[1])()
+    normals = np.column_stack([*drawn.normals, drawn.trust[0]])
+    uniforms = np.column_stack([stats.norm.cdf(normals), drawn.trust[1], drawn.scan])
+    assert stats.kstest(uniforms.ravel(), "uniform").pvalue > 0.001
+    assert_allclose(np.corrcoef(uniforms.T), np.eye(13), atol=0.09)
+
+
+def test_thinned_draws_and_their_quantiles(float64):
+    values = np.random.default_rng(0).normal(size=(320, 4, 3)).round(2)
+    room = jax.numpy.zeros((100, 4, 3))
+    draws = Draws(room, room > 0, np.int32(0), np.int32(1))
+    for index in np.split(np.arange(320), [80, 160]):
+        part = values[index]
+        draws = draws.with_room(index[-1] + 1).extended(index, index >= 0, part, part > 0)
+    assert_allclose(draws.coef[: draws.rows], values[::4])
+    shares = np.array([0.025, 0.5, 0.9])
+    found = draws.quantiles(shares, np.full(3, 9.0), np.zeros(3))
+    assert_allclose(found, np.quantile(values[::4], shares, axis=(0, 1)), atol=1e-12)
+
+
+@pytest.mark.slow
+def test_a_wide_logistic_model_mixes():
+    effects = [1.0, -0.8, 0.5] + [0] * 97
+    arrays = simulated("logistic", seed=0, replicates=8, rows=200, effects=effects)
+    result = jaxsel.select_batch(**arrays, method=SSVS(0.25, max_draws=2**14).repeated())
+    assert (result.status == Status.POOR_MIXING).sum() <= 1
 
 
 def averaged(models, log_weights):

@@ -5,13 +5,26 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+_ALTERNATING = 0.5  # the least squared error that is believed, as a share of independent draws'
+
 
 class Sums(NamedTuple):
-    """Totals over a stretch of each chain, for Q quantities."""
+    """Totals over each half of each chain, for Q quantities."""
 
-    length: Array
-    values: Array  # (chains, Q)
-    squares: Array  # (chains, Q)
+    length: Array  # of a half
+    values: Array  # (2, chains, Q)
+    squares: Array  # (2, chains, Q)
+
+    def doubled(self, length: Array) -> "Sums":
+        """With all draws so far in the first half, and halves of this `length`."""
+        first = (jnp.arange(2) == 0)[:, None, None]
+        return Sums(length, *(first * (totals[0] + totals[1]) for totals in self[1:]))
+
+    def extended(self, index: Array, kept: Array, values: Array) -> "Sums":
+        """With those of the `values` (draws, chains, Q) numbered `index` that are `kept`."""
+        halves = (kept & (index // self.length == jnp.arange(2)[:, None])).astype(float)
+        more = (jnp.tensordot(halves, power, 1) for power in (values, values**2))
+        return Sums(self.length, *map(jnp.add, self[1:], more))
 
 
 class Diagnostics(NamedTuple):
@@ -25,19 +38,19 @@ class Diagnostics(NamedTuple):
     sd_error: Array  # the Monte Carlo error of `sd`, as a share of it
 
 
-def diagnose(first: Sums, second: Sums) -> Diagnostics:
+def diagnose(sums: Sums, binary: Array) -> Diagnostics:
     """Compare the half chains. The spread of their means holds all of their autocorrelation.
 
     The error is never put below that of independent draws, so that a lucky agreement of the
-    chains cannot end a run early.
+    chains cannot end a run early. Only the (Q,) `binary` quantities can do better, by alternating.
     """
-    length = second.length
-    means = jnp.concatenate([first.values, second.values]) / length
-    squares = jnp.concatenate([first.squares, second.squares]) / length
+    length = sums.length
+    means, squares = (totals.reshape(-1, len(binary)) / length for totals in sums[1:])
     within = jnp.maximum(squares - means**2, 0.0).mean(axis=0)
     between = means.var(axis=0, ddof=1)
     variance, draws = within + between, len(means) * length
-    error = jnp.maximum(between / len(means), variance / draws)
+    least = jnp.where(binary, jnp.maximum(jnp.abs(1 - 2 * means.mean(axis=0)), _ALTERNATING), 1)
+    error = jnp.maximum(between / len(means), least * variance / draws)
     varies = variance > 0
     spreads = squares - 2 * means * means.mean(axis=0)
     return Diagnostics(

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsel.models.sweep import pick
+from jaxsel.pytrees import put
+
 _BLOCK = 64  # rows
 _HALVINGS = 24
 
@@ -29,10 +32,16 @@ class Draws(NamedTuple):
             self.stride,
         )
 
-    def thinned(self) -> "Draws":
-        """Make room by keeping every second draw."""
-        coef, gamma = (jnp.concatenate([rows[::2]] * 2) for rows in (self.coef, self.gamma))
-        return Draws(coef, gamma, (self.rows + 1) // 2, self.stride * 2)
+    def with_room(self, length: Array) -> "Draws":
+        """With room for a chain of this `length`, if need be by keeping every second draw."""
+
+        def thin(draws: Draws) -> Draws:
+            every_second = 2 * jnp.arange(len(draws.coef))
+            coef, gamma = (jnp.take(rows, every_second, 0, mode="clip") for rows in draws[:2])
+            return Draws(coef, gamma, (draws.rows + 1) // 2, draws.stride * 2)
+
+        # A conditional would copy the draws even when it left them as they are.
+        return lax.while_loop(lambda draws: length > len(draws.coef) * draws.stride, thin, self)
 
     def quantiles(self, shares: Array, reach: Array, centre: Array) -> Array:
         """(Q, k) quantiles of the coefficients, which lie within `reach` of their `centre`.
@@ -42,14 +51,22 @@ class Draws(NamedTuple):
         position = (self.rows * self.coef.shape[1] - 1) * shares[:, None]
         rank, shape = jnp.floor(position), (len(shares), len(centre))
 
+        columns, blocks = self._by_column()
+
+        def fold(measure: Callable, join: Callable, start: float) -> Array:
+            def add(number: Array, total: Array) -> Array:
+                return join(total, measure(pick(columns, number)))
+
+            return lax.fori_loop(0, blocks, add, jnp.full(shape, start))
+
         def count(bound: Array) -> Array:
-            return self._fold(lambda v: (v <= bound[..., None]).sum(-1, float), jnp.add, 0.0, shape)
+            return fold(lambda values: (values <= bound[..., None]).sum(-1, float), jnp.add, 0.0)
 
         def next_above(bound: Array) -> Array:
             def least(values: Array) -> Array:
                 return jnp.where(values > bound[..., None], values, jnp.inf).min(axis=-1)
 
-            return self._fold(least, jnp.minimum, jnp.inf, shape)
+            return fold(least, jnp.minimum, jnp.inf)
 
         def halve(step: Array, low: Array) -> Array:
             middle = low + reach * 0.5**step
@@ -61,16 +78,18 @@ class Draws(NamedTuple):
         above = jnp.where(count(below) > rank + 1, below, next_above(below))
         return below + (position - rank) * (above - below)
 
-    def _fold(self, measure: Callable, join: Callable, start: float, shape: tuple) -> Array:
-        """Join `measure` of each (k, draws) block of the rows in use. Other draws are infinite."""
-        capacity, _, width = self.coef.shape
+    def _by_column(self) -> tuple[Array, Array]:
+        """Blocks of (k, draws), in which other draws are infinite, and how many are in use."""
+        capacity, chains, width = self.coef.shape
         size = min(_BLOCK, capacity)
 
-        def add(number: Array, total: Array) -> Array:
+        def add(number: Array, blocks: Array) -> Array:
             first = jnp.minimum(number * size, capacity - size)
             rows = first + jnp.arange(size)
             used = ((rows >= number * size) & (rows < self.rows))[:, None, None]
             block = jnp.where(used, lax.dynamic_slice_in_dim(self.coef, first, size), jnp.inf)
-            return join(total, measure(block.reshape(-1, width).T))
+            return put(blocks, number, block.reshape(-1, width).T)
 
-        return lax.fori_loop(0, -(-self.rows // size), add, jnp.full(shape, start))
+        count = -(-self.rows // size)
+        empty = jnp.zeros((-(-capacity // size), width, size * chains))
+        return lax.fori_loop(0, count, add, empty), count

@@ -1,136 +1,146 @@
-"""Gibbs updates of the indicators under the surrogate, with the coefficients integrated out.
+"""Updates of one chain's indicators under the surrogate, with the coefficients integrated out.
 
 A scan offers a list of moves in turn. Most are refused, and a refusal changes nothing, so the
 scan finds the odds of all moves at once and jumps to the first that is accepted. Its cost goes
 with the number of flips, not with the number of terms.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsel.backend import joined
-from jaxsel.models.sweep import border, pivot, sweep
+from jaxsel.backend import for_one_core
+from jaxsel.models.sweep import border, pick, pivot, sweep
 from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Surrogate
 
+# A move is up to this many times as likely as under Gibbs sampling, which makes an indicator's mean
+# more precise than that of independent draws. At 2, terms with even odds would flip in lockstep.
+_EAGERNESS = 1.6
+
 
 class Indicators(NamedTuple):
-    """The indicators of every chain, and the increments' tableau swept on the terms that are in."""
+    """A chain's indicators, and the increments' tableau swept on the terms that are in."""
 
-    gamma: Array  # (chains, T)
-    tableau: Array  # (chains, k, k)
-    border: Array  # (chains, k)
+    gamma: Array  # (T,)
+    tableau: Array  # (k, k)
+    border: Array  # (k,)
+
+
+class Moves(NamedTuple):
+    """What a scan offers all chains: to flip each free term, with its partner if `paired`."""
+
+    paired: Array  # (T,)
+    partners: Array  # (T,)
+    backwards: Array  # a scan is reversible if this is as often true as not
+    columns: Array  # (2 q, T) those of the term, then those of its partner
+    filled: Array  # (2 q, T) which of them are flipped
+
+    @classmethod
+    def of(cls, posterior: Posterior, paired: Array, partners: Array, backwards: Array) -> "Moves":
+        """Find the columns of the moves."""
+        columns = posterior.terms.columns.T + posterior.problem.model.intercepts
+        filled = posterior.terms.filled.T
+        columns = jnp.concatenate([columns, _take(columns.T, partners).T])
+        filled = jnp.concatenate([filled, paired & _take(filled.T, partners).T])
+        return cls(paired, partners, backwards, columns, filled)
 
 
 def swept_columns(posterior: Posterior, gamma: Array) -> Array:
-    """(chains, k) the columns whose increments are not zero."""
-    return jax.vmap(posterior.by_column)(gamma & posterior.indicators.free)
+    """(k,) the columns whose increments are not zero."""
+    return posterior.by_column(gamma & posterior.indicators.free)
 
 
 def border_of(tableau: Array, swept: Array, linear: Array) -> Array:
-    """The border (chains, k) that sweeping would have made of the linear term `linear`."""
-    return jnp.where(swept, 0.0, linear) - (tableau * (swept * linear)[:, None]).sum(axis=2)
+    """The border (k,) that sweeping would have made of the linear term `linear`."""
+    return jnp.where(swept, 0.0, linear) - tableau @ jnp.where(swept, linear, 0.0)
 
 
-def start(posterior: Posterior, surrogate: Surrogate, gamma: Array) -> Array:
-    """The tableaux (chains, k, k) for the indicators `gamma`."""
-    chains, free = len(gamma), posterior.indicators.free
-    tableau = jnp.tile(surrogate.precision, (chains, 1, 1))
-    empty = Indicators(gamma & ~free, tableau, jnp.zeros(tableau.shape[:2]))
-    singles = jnp.arange(len(free))[:, None]
-    return _walk(posterior, empty, singles, False, lambda now: now.gamma != gamma).tableau
+def bars(uniforms: Array) -> Array:
+    """The squared odds above which moves are made: at odds r, with the probability
+    ``min(1, r, _EAGERNESS * r / (1 + r))``."""
+    return jnp.maximum(uniforms, uniforms / (_EAGERNESS - uniforms)) ** 2
 
 
 def scan(
-    posterior: Posterior,
-    surrogate: Surrogate,
-    state: Indicators,
-    moves: Array,
-    offered: Array,
-    backwards: Array,
-    uniforms: Array,
+    posterior: Posterior, surrogate: Surrogate, moves: Moves, state: Indicators, bar: Array
 ) -> Indicators:
-    """Offer each chain the `offered` (M,) rows of `moves` (M, m); a move flips its m terms.
+    """Go once through `moves`, making each whose squared odds are above its `bar` (T,).
 
-    The scan is reversible if it runs `backwards` half of the time.
+    A move with a negative bar is made whatever its odds.
     """
-    columns, filled = _columns(posterior, moves)
-    precision = surrogate.increment_precision[columns]
-    normaliser = precision * surrogate.increment_mean[columns] ** 2
-    width = posterior.terms.columns.shape[1]
-
-    variance, bar = 1 / precision, (uniforms / (1 - uniforms)) ** 2
-
-    def beats(now: Indicators, bar: Array) -> Array:
-        """Whether the square of each move's odds is above `bar`."""
-
-        def block(columns: Array, filled: Array) -> tuple[Array, Array]:
-            matrix = now.tableau[columns[:, None], columns]
-            tableau, pivots = sweep(border(matrix, now.border[columns]), filled, -jnp.inf)
-            return -tableau[-1, -1], pivots
-
-        # The pivot of a column that leaves is negative, which turns the same formula round.
-        if columns.shape[1] == 1:
-            pivots = now.tableau[columns, columns]
-            fit = (now.border[columns] ** 2 / pivots)[:, 0]
-        else:
-            fit, pivots = jax.vmap(block)(columns, filled)
-        leaves = jnp.repeat(now.gamma[moves], width, axis=1)
-        volume = jnp.where(filled, pivots * jnp.where(leaves, -precision, variance), 1).prod(axis=1)
-        fit -= jnp.where(filled, jnp.where(leaves, -normaliser, normaliser), 0.0).sum(axis=1)
-        prior = posterior.indicators.log_odds(now.gamma, moves, surrogate.prior_table)
-        return (volume > 0) & (jnp.exp(fit + 2 * prior) > bar * volume)
-
-    def accepted(now: Indicators) -> Array:
-        return offered & jax.vmap(beats)(now, bar)
-
-    return _walk(posterior, state, moves, backwards, accepted)
-
-
-def _columns(posterior: Posterior, moves: Array) -> tuple[Array, Array]:
-    """(M, m * q) the design columns of each move, and which of them are not padding."""
-    terms = posterior.terms
-    columns = terms.columns[moves].reshape(len(moves), -1) + posterior.problem.model.intercepts
-    return columns, terms.filled[moves].reshape(len(moves), -1)
-
-
-def _walk(
-    posterior: Posterior,
-    state: Indicators,
-    moves: Array,
-    backwards: Array | bool,
-    accepted: Callable[[Indicators], Array],
-) -> Indicators:
-    """Go once through `moves`, making each that `accepted` (chains, M) marks on its turn."""
-    count = len(moves)
-    columns, filled = _columns(posterior, moves)
-    turns = jnp.arange(count, dtype=jnp.int32)
-    turns = jnp.where(backwards, count - 1 - turns, turns)
-
-    def make(now: Indicators, turn: Array) -> Indicators:
-        move, go = turns[jnp.minimum(turn, count - 1)], turn < count
-
-        def flip(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            tableau, vector = carry
-            at, now = columns[move, slot], go & filled[move, slot]
-            row, here = tableau[at], jnp.arange(len(vector)) == at
-            sign, ratio = jnp.sign(row[at]), vector[at] / row[at]
-            moved = jnp.where(here, sign * ratio, vector - row * ratio)
-            return pivot(tableau, row, at, row[at], sign, now), jnp.where(now, moved, vector)
-
-        flipped = go & (moves[move][:, None] == jnp.arange(len(now.gamma))).any(axis=0)
-        pivoted = lax.fori_loop(0, columns.shape[1], flip, (now.tableau, now.border))
-        return Indicators(now.gamma ^ flipped, *pivoted)
+    count, width = posterior.terms.columns.shape
+    own = jnp.arange(count, dtype=jnp.int32)
+    turns = jnp.where(moves.backwards, count - 1 - own, own)
 
     def step(carry: tuple[Indicators, Array]) -> tuple[Indicators, Array]:
-        turn = jnp.where(carry[1], turns, count).min(axis=1)
-        now = jax.vmap(make)(carry[0], turn)
-        return now, accepted(now) & (turns > turn[:, None])
+        now, last = carry
+        good = _beats(posterior, surrogate, moves, now, bar) | (bar < 0)
+        turn = jnp.where(good & posterior.indicators.free & (turns > last), turns, count).min()
+        move, go = jnp.where(moves.backwards, count - 1 - turn, turn), turn < count
 
-    return joined(
-        lambda: lax.while_loop(lambda carry: carry[1].any(), step, (state, accepted(state)))[0]
-    )
+        def of_move(values: Array, slot: Array | int) -> Array:
+            return pick(pick(values, slot), move)
+
+        def flip(slot: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            tableau, vector, row = carry
+            at, due = of_move(moves.columns, slot), go & of_move(moves.filled, slot)
+            divisor, here = pick(row, at), jnp.arange(len(vector)) == at
+            sign, ratio = jnp.sign(divisor), pick(vector, at) / divisor
+            moved = jnp.where(here, sign * ratio, vector - row * ratio)
+            tableau = pivot(tableau, row, at, divisor, sign, due)
+            # With its row read in the turn before, a pivot needs no copy of the tableau.
+            row = pick(tableau, of_move(moves.columns, slot + 1))
+            return tableau, jnp.where(due, moved, vector), row
+
+        # Chains side by side must agree on the length of a loop.
+        paired = pick(moves.paired, move)
+        slots = width * (go * (1 + paired) if for_one_core.value else 1 + moves.paired.any())
+        start = now.tableau, now.border, pick(now.tableau, of_move(moves.columns, 0))
+        tableau, vector, _ = lax.fori_loop(0, slots, flip, start)
+        flipped = go & ((own == move) | paired & (own == pick(moves.partners, move)))
+        return Indicators(now.gamma ^ flipped, tableau, vector), turn
+
+    return lax.while_loop(lambda carry: carry[1] < count, step, (state, jnp.int32(-1)))[0]
+
+
+def _beats(
+    posterior: Posterior, surrogate: Surrogate, moves: Moves, now: Indicators, bar: Array
+) -> Array:
+    """(T,) whether the square of each move's odds is above `bar`."""
+    width = len(moves.columns) // 2
+    # The pivot of a column that leaves is negative, which turns the same formula round.
+    sign = jnp.where(now.gamma, -1.0, 1.0)
+    signs = sign, _take(sign, moves.partners)
+
+    def blocks(size: int) -> tuple[Array, Array]:
+        def block(columns: Array, filled: Array, signs: Array) -> tuple[Array, Array]:
+            matrix = _take(now.tableau, (columns[:, None], columns))
+            tableau, pivots = sweep(border(matrix, _take(now.border, columns)), filled, -jnp.inf)
+            return -tableau[-1, -1], jnp.where(filled, pivots * signs, 1.0).prod()
+
+        slots = moves.columns, moves.filled, jnp.repeat(jnp.stack(signs), width, axis=0)
+        return jax.vmap(block, 1)(*(values[:size] for values in slots))
+
+    if width > 1:
+        fit, volume = lax.cond(moves.paired.any(), lambda: blocks(2 * width), lambda: blocks(width))
+    else:  # the same, written out
+        one, two = moves.columns
+        first, link = _take(now.tableau, (one, one)), _take(now.tableau, (one, two))
+        lean, score = link / first, _take(now.border, one)
+        second, rest = _take(now.tableau, (two, two)) - lean * link, _take(now.border, two)
+        fit = score**2 / first + jnp.where(moves.paired, (rest - lean * score) ** 2 / second, 0.0)
+        volume = signs[0] * first * jnp.where(moves.paired, signs[1] * second, 1.0)
+
+    def total(values: Array) -> Array:
+        return values + jnp.where(moves.paired, _take(values, moves.partners).T, 0).T
+
+    fit -= total(sign * surrogate.slab_distance)
+    prior = posterior.indicators.log_odds(now.gamma, total, surrogate.prior_table)
+    return (volume > 0) & (jnp.exp(fit + 2 * prior) > bar * volume)
+
+
+def _take(values: Array, index: Array | tuple[Array, Array]) -> Array:
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsel.models import Problem, Terms
 from jaxsel.models.neighbours import included_in
 from jaxsel.models.objective import Objective
+from jaxsel.models.sweep import pick
 from jaxsel.pytrees import Values, record
 from jaxsel.selection.ssvs.prior import IndicatorPrior
 from jaxsel.selection.ssvs.variance import NoVariance, UnknownVariance
@@ -49,14 +50,23 @@ class Posterior:
         value = problem.model.family.log_likelihood(problem.outcome, coef @ problem.design)
         return self.variance.integrated(value)
 
-    def expansion(self, coefs: Array) -> tuple[Array, Array, Array, Array]:
-        """The mean of `coefs` (chains, k), their mean score, the information there, and the mean
-        error precision by which both are scaled."""
+    def expansion(self, coefs: Array, everywhere: Array) -> tuple[Array, Array, Array, Array]:
+        """The mean of `coefs` (chains, k), their mean score, the information, and the mean error
+        precision by which both are scaled.
+
+        The information is that at their mean or, if `everywhere`, the mean of that at each.
+        """
         objective = Objective(self.problem)
         centre = coefs.mean(axis=0)
         points = jax.vmap(objective.at)(coefs)
         precision = jax.vmap(jax.grad(self.variance.integrated))(points.value).mean()
-        information, _ = objective.information(centre @ self.problem.design)
+        count = jnp.where(everywhere, len(coefs), 1)
+
+        def add(chain: Array, total: Array) -> Array:
+            coef = jnp.where(everywhere, pick(coefs, chain), centre)
+            return total + objective.information(coef @ self.problem.design)[0] / count
+
+        information = lax.fori_loop(0, count, add, jnp.zeros((len(centre),) * 2))
         return centre, precision * points.score.mean(axis=0), precision * information, precision
 
     @property

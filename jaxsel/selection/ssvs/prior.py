@@ -1,5 +1,7 @@
 """The prior over the inclusion indicators."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -56,21 +58,19 @@ class IndicatorPrior:
         sizes = jnp.arange(len(self.w) + 1)
         return betaln(self.beta[0] + sizes, self.beta[1] + self.free.sum() - sizes)
 
-    def log_odds(self, gamma: Array, moves: Array, table: Array) -> Array:
-        """(M,) the change in log probability when each row of `moves` (M, m) flips its terms."""
+    def log_odds(self, gamma: Array, total: Callable[[Array], Array], table: Array) -> Array:
+        """(M,) the change in log probability by each move.
+
+        `total` sums an array (T, ...) over the terms that each move flips.
+        """
         if self.parts is not None:
-
-            def after(move: Array) -> Array:
-                return self.log_probability(
-                    gamma ^ (move[:, None] == jnp.arange(len(gamma))).any(0)
-                )
-
-            return jax.vmap(after)(moves) - self.log_probability(gamma)
-        sign = jnp.where(gamma[moves], -1, 1)
+            after = gamma ^ (total(jnp.eye(len(gamma), dtype=jnp.int8)) > 0)
+            return jax.vmap(self.log_probability)(after) - self.log_probability(gamma)
+        sign = jnp.where(gamma, -1, 1)
         if self.beta is None:
-            return (sign * table[moves]).sum(axis=1)
+            return total(sign * table)
         size = (gamma & self.free).sum()
-        return table[size + sign.sum(axis=1)] - table[size]
+        return table[size + total(sign)] - table[size]
 
     def inclusion(self) -> Array:
         """(T,) prior inclusion probabilities, given that a term's parts are in."""

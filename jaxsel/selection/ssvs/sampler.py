@@ -5,36 +5,35 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from numpyro.infer import MCMC
 
 from jaxsel.backend import joined
 from jaxsel.models import Estimates, Inference, Problem, Terms
-from jaxsel.pytrees import Values, blank, record, static
+from jaxsel.pytrees import Values, blank, put, record, static
 from jaxsel.selection.base import Selection
 from jaxsel.selection.ssvs.diagnostics import Diagnostics, Sums, diagnose
 from jaxsel.selection.ssvs.draws import Draws
-from jaxsel.selection.ssvs.kernel import SSVSKernel, SSVSState
-from jaxsel.selection.ssvs.noise import CHAINS
+from jaxsel.selection.ssvs.noise import CHAINS, seed
 from jaxsel.selection.ssvs.posterior import Posterior, SpikeAndSlab
 from jaxsel.selection.ssvs.surrogate import Tuning
-from jaxsel.selection.ssvs.warmup import adapt, first_state
+from jaxsel.selection.ssvs.transition import Transition
+from jaxsel.selection.ssvs.warmup import Round, adapt, first_position
 from jaxsel.status import Status
 
-_PASS = 16  # steps in one call of NumPyro's MCMC, and in one round of warm-up
+_PASS = 16  # steps between updates of the sums and the draws, and in one round of warm-up
 _SD_ERROR = 0.03
 _POLISH_LENGTH = 4096
 _POLISH_WORK = 2e9  # draws times cells of the design: a few seconds
 
 
 class _Run(NamedTuple):
-    key: Array
+    stream: Array
     position: dict[str, Array]
     tuning: Tuning
-    round: Array
+    last: Round
     warming: Array
-    halves: tuple[Sums, Sums]
+    sums: Sums
+    result: Diagnostics
     draws: Draws
-    acceptance: Array
     done: Array
 
 
@@ -49,24 +48,25 @@ class Sampler:
     rhat: Values
     polish: Values  # go on, while that is cheap, until the posterior SDs are precise too
     capacity: int = static()  # the draws of each chain that the history has room for; even
-    kernel: type[SSVSKernel] = static(default=SSVSKernel)
+    kernel: type[Transition] = static(default=Transition)
 
     def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
         posterior = self.prior.posterior(problem, terms)
-        position, tuning = first_state(posterior)
-        origin = posterior.reported(tuning.centre)  # sums about it lose no digits
-        totals = jnp.zeros((CHAINS, len(origin) + len(terms.forced)))
+        position = first_position(posterior)
+        origin = posterior.reported(position["coef"][0])  # sums about it lose no digits
+        zero, unknown, square = jnp.zeros(()), jnp.zeros(CHAINS), jnp.zeros((len(origin),) * 2)
+        totals = jnp.zeros((2, CHAINS, len(origin) + len(terms.forced)))
         nothing = Sums(jnp.int32(0), totals, totals)
         room = blank((position["coef"], position["gamma"]), self.capacity)
         run = _Run(
-            key,
+            seed(key),
             position,
-            tuning,
-            jnp.int32(0),
+            Tuning(origin, origin, square, zero, zero, zero, jnp.int32(0)),
+            Round(jnp.int32(-1), jnp.ones(()), unknown, unknown),
             jnp.array(True),
-            (nothing, nothing),
+            nothing,
+            Diagnostics(*[totals[0, 0]] * len(Diagnostics._fields)),
             Draws(*room, jnp.int32(0), jnp.int32(1)),
-            jnp.zeros(()),
             problem.status != Status.OK,
         )
         run = lax.while_loop(
@@ -76,62 +76,64 @@ class Sampler:
 
     def _stage(self, posterior: Posterior, origin: Array, run: _Run) -> _Run:
         """One round of warm-up, or as many draws again as have been kept so far."""
-        kernel = self.kernel(posterior, run.tuning)
-        state = kernel.init(run.key, 0, run.position, (), {})
-        before = state.log_likelihood
-        # The start is no draw from the posterior, so the very first proposal is always taken.
-        state = state._replace(
-            log_likelihood=jnp.where(run.round == 0, -jnp.inf, state.log_likelihood)
-        )
-        past = jax.tree.map(jnp.add, *run.halves)
-        length = jnp.where(run.warming, _PASS, jnp.maximum(past.length, self.shortest))
-        full = past.length + length > self.capacity * run.draws.stride
-        draws = lax.cond(full & ~run.warming, Draws.thinned, lambda draws: draws, run.draws)
-
-        def one_pass(number: Array, carry: tuple) -> tuple:
-            state, sums, draws, accepted = carry
-            state, sample, rates = _sample(kernel, state)
-            coef = posterior.reported(sample["coef"])
-            index = number * _PASS + jnp.arange(_PASS)
-            kept = (index < length) & ~run.warming
-            values = jnp.concatenate([coef - origin, sample["gamma"]], axis=2) * kept[:, None, None]
-            sums = jax.tree.map(
-                jnp.add, sums, Sums(kept.sum(dtype=jnp.int32), values.sum(0), (values**2).sum(0))
-            )
-            draws = draws.extended(past.length + index, kept, coef, sample["gamma"])
-            return state, sums, draws, accepted + rates[1:].sum(axis=0)
-
-        carry = state, blank(past), draws, jnp.zeros(2)
-        state, sums, draws, accepted = lax.fori_loop(0, -(-length // _PASS), one_pass, carry)
-        rate = accepted[1] / accepted[0]
-
-        again, adapted = lax.cond(
+        warming, tuning = lax.cond(
             run.warming,
-            lambda: adapt(posterior, run.tuning, run.round, rate, before, state),
+            lambda: adapt(posterior, run.tuning, run.last, run.position),
             lambda: (False, run.tuning),
         )
+        kernel = self.kernel(posterior, tuning)
+        past = 2 * run.sums.length
+        half = jnp.where(warming, 0, jnp.maximum(past, self.shortest))
+        length = jnp.where(warming, _PASS, 2 * half - past)
+        reporter = posterior.reported(jnp.eye(len(origin)))
 
-        result = diagnose(past, sums)
-        rough = (result.sd_error[: len(origin)] > _SD_ERROR).any()
-        work = 4 * CHAINS * length.astype(float) * posterior.problem.design.size
-        polish = self.polish & rough & (work <= _POLISH_WORK) & (length < _POLISH_LENGTH)
-        settled = self._settled(posterior, result) & ~polish
-        done = (past.length > 0) & (settled | (2 * length > self.longest)) | jnp.isnan(rate)
-        halves = (past, sums)
-        return _Run(
-            state.rng_key, state.z, adapted, run.round + 1, again, halves, draws, rate, done
+        def step(slot: Array, carry: tuple) -> tuple:
+            state, block, counts, before = carry
+            moved = kernel.step(state)
+            # The start is no draw from the posterior, so the very first proposal is always taken.
+            first = ~state.ready & (run.last.number < 0)
+            before = jnp.where(state.ready, before, moved.log_likelihood)
+            moved = moved._replace(log_likelihood=jnp.where(first, -jnp.inf, moved.log_likelihood))
+            block = put(block, jnp.maximum(slot, 0), moved.z)
+            return moved, block, counts + (moved.accepted & (slot > 0)), before
+
+        def one_pass(number: Array, carry: tuple) -> tuple:
+            sums, draws, chains = carry
+            steps = jnp.minimum(length - number * _PASS, _PASS)
+            chains = lax.fori_loop(jnp.where(number == 0, -1, 0), steps, step, chains)
+            coef, gamma = chains[1]["coef"] @ reporter, chains[1]["gamma"]
+            index = past + number * _PASS + jnp.arange(_PASS)
+            kept = index < 2 * half
+            sums = sums.extended(index, kept, jnp.concatenate([coef - origin, gamma], axis=2))
+            return sums, draws.extended(index, kept, coef, gamma), chains
+
+        state = kernel.start(run.stream, run.position)
+        chains = state, blank(state.z, _PASS), jnp.zeros((2, CHAINS)), state.log_likelihood
+        carry = run.sums.doubled(half), run.draws.with_room(2 * half), chains
+        sums, draws, (state, _, counts, before) = lax.fori_loop(
+            0, -(-length // _PASS), one_pass, carry
         )
+        rate = counts[1].sum() / counts[0].sum()
+
+        result = diagnose(sums, jnp.arange(sums.values.shape[2]) >= len(origin))
+        rough = (result.sd_error[: len(origin)] > _SD_ERROR).any()
+        work = 4 * CHAINS * half.astype(float) * posterior.problem.design.size
+        polish = self.polish & rough & (work <= _POLISH_WORK) & (half < _POLISH_LENGTH)
+        settled = self._settled(posterior, result) & ~polish
+        done = ~warming & (settled | (2 * half > self.longest)) | jnp.isnan(rate)
+        last = Round(run.last.number + 1, rate, before, state.log_likelihood)
+        return _Run(state.stream, state.z, tuning, last, warming, sums, result, draws, done)
 
     def _settled(self, posterior: Posterior, result: Diagnostics) -> Array:
         errors = result.mcse[len(posterior.used) :]
         return (errors < self.mcse).all() & (result.rhat < self.rhat).all()
 
     def _report(self, posterior: Posterior, origin: Array, run: _Run) -> Selection:
-        problem, result, width = posterior.problem, diagnose(*run.halves), len(origin)
+        problem, result, width = posterior.problem, run.result, len(origin)
         status = jnp.select(
             [
                 problem.status != Status.OK,
-                ~jnp.isfinite(result.mean).all() | (run.acceptance == 0),
+                ~jnp.isfinite(result.mean).all() | (run.last.rate == 0),
                 ~self._settled(posterior, result),
                 posterior.aliased.any(),
             ],
@@ -151,8 +153,8 @@ class Sampler:
             "coef_mcse": result.mcse[problem.model.intercepts : width],
             "coef_ess": result.ess[problem.model.intercepts : width],
             "coef_rhat": result.rhat[problem.model.intercepts : width],
-            "acceptance": run.acceptance,
-            "draws": 2 * CHAINS * run.halves[1].length,
+            "acceptance": run.last.rate,
+            "draws": 2 * CHAINS * run.sums.length,
         }
         limits = None
         if problem.level is not None:
@@ -166,11 +168,3 @@ class Sampler:
             se=se, inference=jnp.int32(Inference.POSTERIOR), limits=limits
         )
         return Selection(inclusion >= 0.5, estimates, summary, run.draws)
-
-
-def _sample(kernel: SSVSKernel, state: SSVSState) -> tuple[SSVSState, dict[str, Array], Array]:
-    """One pass of NumPyro's MCMC from `state`: the last state, the draws and their acceptance."""
-    mcmc = MCMC(kernel, num_warmup=0, num_samples=_PASS, progress_bar=False)
-    mcmc.post_warmup_state = state
-    mcmc.run(state.rng_key, init_params=state.z)
-    return mcmc.last_state, mcmc.get_samples(), mcmc.get_extra_fields()["accepted"]

@@ -1,26 +1,45 @@
 """Where the chains start, and how each round of warm-up changes the tuning."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsel.backend import joined
 from jaxsel.models.neighbours import approximate
 from jaxsel.models.newton import maximise
 from jaxsel.models.objective import Objective
-from jaxsel.selection.ssvs.kernel import SSVSState
 from jaxsel.selection.ssvs.noise import CHAINS
 from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Tuning, expand
 
 _MOST_ROUNDS = 24
+_UNEVEN = 0.75  # the acceptance below which the information is taken to differ between chains
+
+
+class Round(NamedTuple):
+    """What a stretch of steps showed."""
+
+    number: Array  # -1 before the first
+    rate: Array  # of acceptance
+    before: Array  # (chains,) log-likelihoods
+    after: Array
 
 
 def first_state(posterior: Posterior) -> tuple[dict[str, Array], Tuning]:
+    """A position and a tuning for a kernel that is run without warm-up."""
+    position = first_position(posterior)
+    return position, expand(posterior, position["coef"], jnp.ones(()), jnp.array(False))
+
+
+def first_position(posterior: Posterior) -> dict[str, Array]:
     """Chains at the mode under the slab: half with no term in, half with the significant ones."""
     problem, prior = posterior.problem, posterior.indicators
     dispersion = posterior.variance.first_guess()
     covariate = posterior.by_column(jnp.ones_like(prior.free))
     precision = jnp.diag(covariate * dispersion / posterior.slab_variance)
-    mode = maximise(Objective(problem, precision=precision), jnp.ones_like(covariate))
+    objective = Objective(problem, precision=precision)
+    mode = joined(lambda: maximise(objective, jnp.ones_like(covariate)))
     statistic, df, _ = approximate(problem, posterior.terms, mode)
     forced = prior.w == 1
     significant = statistic > dispersion * (df + 2 * jnp.log(len(forced)) + 2)
@@ -28,21 +47,25 @@ def first_state(posterior: Posterior) -> tuple[dict[str, Array], Tuning]:
         significant |= (prior.parts & significant[:, None]).any(axis=0)
     gamma = forced | (prior.free & significant & (jnp.arange(CHAINS) % 2 == 0)[:, None])
     coef = posterior.variance.start(mode.coef)
-    tuning = expand(posterior, coef[None], jnp.ones(()))
-    return {"coef": jnp.tile(coef, (CHAINS, 1)), "gamma": gamma}, tuning
+    return {"coef": jnp.tile(coef, (CHAINS, 1)), "gamma": gamma}
 
 
 def adapt(
-    posterior: Posterior, tuning: Tuning, number: Array, rate: Array, before: Array, end: SSVSState
+    posterior: Posterior, tuning: Tuning, last: Round, position: dict[str, Array]
 ) -> tuple[Array, Tuning]:
-    """Whether warm-up goes on, and the next tuning.
-
-    Round `number` began at the log-likelihoods `before`, and accepted the share `rate`.
-    """
-    variance = posterior.variance
-    again, stiffness = variance.review(number, rate, before, end.log_likelihood, tuning.stiffness)
-    again &= number < _MOST_ROUNDS
-    tuning = lax.cond(again, lambda: expand(posterior, end.z["coef"], stiffness), lambda: tuning)
-    share, widening = variance.allowance(rate, end.z["gamma"].sum() / CHAINS)
+    """Whether warm-up goes on after the `last` round, and the next tuning."""
+    variance, first = posterior.variance, last.number < 0
+    again, stiffness = variance.review(*last, tuning.stiffness)
+    again = first | again & (last.number < _MOST_ROUNDS)
+    stiffness = jnp.where(first, 1.0, jnp.where(again, stiffness, tuning.stiffness))
+    # The first surrogate, at a mode, is improved even when it was good enough.
+    tuning = lax.cond(
+        again | (last.number == 0),
+        lambda: expand(posterior, position["coef"], stiffness, last.rate < _UNEVEN),
+        lambda: tuning,
+    )
+    share, stretches, widening = variance.allowance(last.rate, position["gamma"].sum() / CHAINS)
     information = (1 - jnp.where(again, 0.0, widening)) * tuning.information
-    return again, tuning._replace(information=information, tempered_share=share)
+    return again, tuning._replace(
+        information=information, tempered_share=share, stretches=stretches
+    )
