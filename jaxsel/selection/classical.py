@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from jaxsel.models.significance import resolve_test
 from jaxsel.models.terms import TermName
 from jaxsel.selection.base import Detail, Method, Selector
 from jaxsel.selection.driver import Stop
+from jaxsel.selection.forward_path import ForwardPath
 from jaxsel.selection.options import Default, option
 from jaxsel.selection.screening import FixedModel, PurposefulRule, Screening
 from jaxsel.selection.stepping import Criterion, Stepping
@@ -158,13 +159,44 @@ class Backward(_Search):
 
 @dataclass(frozen=True)
 class Forward(_Search):
-    """Start from the forced terms, and enter the best while its p-value is at most `alpha`."""
+    """Start from the forced terms, and enter the best while its p-value is at most `alpha`.
+
+    In a study of linear models, ``criterion="validation"`` enters every column in turn, and keeps
+    the model with the least error in a second sample.
+    """
 
     alpha: float = option(Default(0.05), _ALPHA, _LEVEL)
+    criterion: Literal[Criterion, "validation"] = field(  # type: ignore[assignment]
+        default="p_value",
+        kw_only=True,
+        metadata={"help": "p_value (default), aic, bic or, in a study, validation."},
+    )
 
     name = "forward"
 
+    @property
+    def needs_validation(self) -> bool:
+        return self.criterion == "validation"
+
+    def unused(self) -> dict[str, str]:
+        reason = "The validation sample chooses the model"
+        return (
+            dict.fromkeys(["alpha", "test", "screen"], reason)
+            if self.needs_validation
+            else super().unused()
+        )
+
+    def refusal(self, model: Model) -> str | None:
+        if self.needs_validation and (model.robust or not model.family.quadratic):
+            return "Forward selection by validation is for linear models, without `robust`."
+        return None
+
     def selector(self, layout: Layout, model: Model) -> Selector:
+        if self.needs_validation:
+            offered = self.offered(layout)
+            wide = offered & ~layout.arrays.forced & (layout.arrays.filled.sum(axis=1) > 1)
+            require(not wide.any(), "Forward selection by validation takes terms of one column.")
+            return ForwardPath(offered, np.bool_(self.hierarchy))
         return self._rule(layout, model, enter=self.alpha)
 
 
