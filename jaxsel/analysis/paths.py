@@ -8,6 +8,16 @@ from jaxsel.data.notices import Notice
 from jaxsel.selection.penalised.selector import PenaltyPath
 from jaxsel.selection.subsets import BySize
 
+_NEAR_PERFECT = 0.95
+_SATURATED = (
+    "This model fits the data almost exactly. With about as many columns as rows, AIC and BIC "
+    "favour such a model whatever the truth: use cross-validation."
+)
+_UNFINISHED = (
+    "The search for the best model of each size was not completed, so those in `by_size` are only "
+    "the best that it met. Raise `max_models`."
+)
+
 
 def path_tables(path: PenaltyPath, dataset: Dataset, criterion: str | None) -> dict:
     """A result's `path`, `tuning` and notices."""
@@ -24,7 +34,8 @@ def path_tables(path: PenaltyPath, dataset: Dataset, criterion: str | None) -> d
     absent = ["score"] * (criterion is None) + ["se"] * (criterion != "cv")
     absent += ["gamma"] * (path.gammas.tolist() == [1])
     notices = []
-    if criterion and path.chosen == path.length - 1 and path.explained[path.chosen] > _NEAR_PERFECT:
+    crowded = path.terms[path.chosen] > dataset.n_used / 2
+    if criterion in ("aic", "bic") and crowded and path.explained[path.chosen] > _NEAR_PERFECT:
         notices.append(Notice("saturated", _SATURATED))
     return {
         "path": pd.DataFrame(path.coef[rows], index, pd.Index(dataset.columns, name="column")),
@@ -33,11 +44,6 @@ def path_tables(path: PenaltyPath, dataset: Dataset, criterion: str | None) -> d
     }
 
 
-_NEAR_PERFECT = 0.95
-_SATURATED = (
-    "The smallest penalty on the path was chosen, and its model fits the data almost exactly. "
-    "Look at `tuning`: with about as many columns as rows, AIC and BIC favour such a model."
-)
 
 
 def size_tables(sizes: BySize, dataset: Dataset) -> dict:
@@ -54,7 +60,3 @@ def size_tables(sizes: BySize, dataset: Dataset) -> dict:
     return {"by_size": table, "notices": [] if sizes.exact else [Notice("by_size", _UNFINISHED)]}
 
 
-_UNFINISHED = (
-    "The search for the best model of each size was not completed, so those in `by_size` are only "
-    "the best that it met. Raise `max_models`."
-)
