@@ -97,8 +97,8 @@ def of_study(study: jaxsel.Study, card: Card) -> Named:
         yield f"{title}: simulate", engine.simulator
         for variant in study.methods(scenario):
             yield f"{title}: {variant.name}", engine.selection(variant)[0]
-        if scenario.prediction:
-            yield f"{title}: validate", engine.validation()
+        if scenario.test:
+            yield f"{title}: validate", engine.validation(variant)
 
 
 def of_call(title: str, call: Callable[[], object], card: Card) -> Named:

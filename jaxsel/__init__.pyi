@@ -33,6 +33,7 @@ from .selection import (
 from .status import Status
 from .study.compare import compare
 from .study.definition import Study
+from .study.own_measures import Replicate
 from .study.result import StudyResult, load
 from .study.runner import run
 
@@ -60,6 +61,7 @@ __all__ = [
     "Purposeful",
     "PythonSelector",
     "RelaxedLasso",
+    "Replicate",
     "Result",
     "Ridge",
     "Stability",

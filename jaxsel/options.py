@@ -107,8 +107,8 @@ class ModelOptions(TypedDict, total=False):
     firth: Annotated[bool, Option("Firth's penalised fit, the remedy for separation.", False)]
     robust: Annotated[bool, Option("Sandwich standard errors.", False)]
     on_separation: Annotated[
-        Literal["stop", "continue"],
-        Option("stop (default), or continue from the last iterate.", "stop"),
+        Literal["stop", "continue", "firth"],
+        Option("stop (default), continue from the last iterate, or start again by firth.", "stop"),
     ]
     centre_products: Annotated[
         bool, Option("Judge interactions as products of centred columns (the default).", True)

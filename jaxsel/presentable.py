@@ -5,6 +5,7 @@ Results know nothing of reports. The package hands this class a `Presenter` when
 
 from collections.abc import Callable
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ class Presenter(Protocol):
     def fragment(self, result: Any) -> str: ...
     def figures(self, result: Any) -> dict[str, "Figure"]: ...
     def to_dict(self, result: Any) -> dict[str, Any]: ...
+    def latex(self, result: Any) -> str: ...
+    def save_figures(self, result: Any, folder: str | PathLike, kind: str) -> list[Path]: ...
     def report(self, result: Any, path: str | PathLike) -> None: ...
 
 
@@ -41,6 +44,14 @@ class Presentable:
     def figures(self) -> dict[str, "Figure"]:
         """Matplotlib figures, by name."""
         return Presentable.presenter().figures(self)
+
+    def save_figures(self, folder: str | PathLike, kind: str = "pdf") -> list[Path]:
+        """Write each figure into `folder` as ``pdf``, ``svg`` or ``png``, and give the paths."""
+        return Presentable.presenter().save_figures(self, folder, kind)
+
+    def to_latex(self) -> str:
+        """The tables, as a file that compiles by itself or can be included in a manuscript."""
+        return Presentable.presenter().latex(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The whole result as plain values for JSON. A missing or infinite number is None."""

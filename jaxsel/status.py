@@ -18,6 +18,7 @@ class Status(IntEnum):
     CONSTANT_OUTCOME = 7
     NOT_FINITE = 8
     SELECTOR_ERROR = 9
+    FIRTH_FALLBACK = 10
 
     @property
     def cause(self) -> str:
@@ -41,11 +42,18 @@ _EXPLANATIONS = {
     Status.CONSTANT_OUTCOME: "The outcome does not vary, or there are no informative events.",
     Status.NOT_FINITE: "The data hold values that are missing, infinite or impossible here.",
     Status.SELECTOR_ERROR: "The user's selector raised an error, or gave coefficients of no use.",
+    Status.FIRTH_FALLBACK: "The outcome is separated, so Firth's penalised fit was used instead.",
 }
 
 
 #: Those that leave estimates to report.
-WITH_ESTIMATES = (Status.OK, Status.ALIASED, Status.POOR_MIXING, Status.STEP_LIMIT)
+WITH_ESTIMATES = (
+    Status.OK,
+    Status.ALIASED,
+    Status.FIRTH_FALLBACK,
+    Status.POOR_MIXING,
+    Status.STEP_LIMIT,
+)
 #: From harmless to fatal. A replicate with several troubles reports the last of them.
 BY_SEVERITY = (
     *WITH_ESTIMATES,

@@ -211,7 +211,9 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
         full_effects,
         inference.name.lower(),
         _details(dataset, method, found.summary),
-        term_table(dataset, found.summary["term_tests"]) if by_likelihood else None,
+        term_table(dataset, found.summary["term_tests"], inference == Inference.PROFILE)
+        if by_likelihood
+        else None,
         float(estimates.log_likelihood),
         **told,
     )

@@ -1,6 +1,7 @@
 """Tables of coefficients and tests, from any method's estimates."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -37,10 +38,14 @@ def coefficient_table(dataset: Dataset, estimates: Estimates, level: float) -> p
     return pd.DataFrame(columns, pd.Index(dataset.columns, name="column"))
 
 
-def term_table(dataset: Dataset, tests: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def term_table(dataset: Dataset, tests: Mapping[str, np.ndarray], penalised: bool) -> pd.DataFrame:
     """The test of each whole term in the model."""
     columns = {"statistic": tests["statistic"], "df": tests["df"], "p": np.exp(tests["log_p"])}
     tested = tests["df"] > 0
     index = pd.Index(np.array(list(dataset.layout.terms), object)[tested], name="term", dtype=str)
     columns = {name: values[tested] for name, values in columns.items()}
-    return pd.DataFrame({"test": [resolve_test(dataset.model, None)] * len(index)} | columns, index)
+    return pd.DataFrame(
+        {"test": [resolve_test(replace(dataset.model, firth=penalised), None)] * len(index)}
+        | columns,
+        index,
+    )

@@ -1,19 +1,25 @@
 """The job that applies a selector to one replicate, and what it needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxsel.backend import joined
 from jaxsel.batch.executor import replicate_key
 from jaxsel.errors import DataError, InputError, require
-from jaxsel.models import Layout, Model, Terms, prepare
+from jaxsel.models import Layout, Model, Problem, Terms, prepare
 from jaxsel.models.neighbours import included_in
 from jaxsel.models.significance import removal_tests, resolve_test
+from jaxsel.models.trouble import Trouble
 from jaxsel.pytrees import Values
 from jaxsel.selection import Method, Selection, Selector
+from jaxsel.status import Status
 
 MAX_COLUMNS = 1_000
 MAX_CELLS = 250_000_000  # rows times columns in one data set
@@ -29,6 +35,7 @@ class Task(NamedTuple):
     shared_root: Values  # of a stream that all methods on the same data share
     level: Values = None  # of the intervals, if they are wanted
     view: Values = None  # (k, k) report this times the coefficients
+    fallback: Selector | None = None  # under Firth's penalty, for separated data
 
     @classmethod
     def of(
@@ -59,6 +66,10 @@ class Task(NamedTuple):
         terms = layout.arrays
         if (centred := method.centred(layout, model)).any():
             terms = layout.centred(centred)
+        second = model.fallback()
+        fallback = (
+            None if second is None or method.refusal(second) else method.selector(layout, second)
+        )
         wanted = None if level is None else np.float64(level)
         return cls(
             method.selector(layout, model),
@@ -66,6 +77,7 @@ class Task(NamedTuple):
             root,
             root if shared_root is None else shared_root,
             wanted,
+            fallback=fallback,
         )
 
 
@@ -92,11 +104,14 @@ class Select:
         if task.view is not None:
             problem = problem.restated(task.view)
 
-        def search() -> Selection:
-            result = task.selector(key, problem, terms)
+        def search(selector: Selector, problem: Problem) -> Selection:
+            result = selector(key, problem, terms)
             if self.tested and (fit := result.fit) is not None:
-                inside = included_in(problem, terms, fit.columns)
-                tests = removal_tests(problem, terms, fit, inside, resolve_test(self.model, None))
+                inside, test = (
+                    included_in(problem, terms, fit.columns),
+                    resolve_test(problem.model, None),
+                )
+                tests = removal_tests(problem, terms, fit, inside, test)
                 found = {
                     "statistic": tests.statistic,
                     "df": tests.df * inside,
@@ -105,7 +120,27 @@ class Select:
                 result = result._replace(summary=result.summary | {"term_tests": found})
             return result._replace(history=result.history if self.history else None, fit=None)
 
-        return joined(search)  # by itself too, since preparing may have needed a sort
+        # Joined by itself too, since preparing may have needed a sort.
+        result = joined(lambda: search(task.selector, problem))
+        if (selector := task.fallback) is None or (model := self.model.fallback()) is None:
+            return result
+        return _or_else(result, lambda: search(selector, replace(problem, model=model)))
+
+
+def _or_else(result: Selection, penalised: Callable[[], Selection]) -> Selection:
+    """`result`, unless it is separated."""
+
+    def again() -> Selection:
+        found = penalised()
+        estimates = found.estimates
+        noted = Trouble(estimates.status, jnp.zeros(())).also(True, Status.FIRTH_FALLBACK)
+        return found._replace(estimates=estimates._replace(status=noted.status))
+
+    first = result.estimates
+    if first.limits is None and jax.eval_shape(again).estimates.limits is not None:
+        first = first._replace(limits=jnp.full((3, len(first.coef)), jnp.nan))
+    separated = first.status == Status.SEPARATION
+    return lax.cond(separated, again, lambda: result._replace(estimates=first))
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -107,7 +107,8 @@ def compare(
     settings: MethodOptions,
     output: OutputOptions,
     true_terms: Annotated[
-        list[str] | None, typer.Option(help="The true model. Default: p < 0.05 in the full one.")
+        list[str] | None,
+        typer.Option(help="The true model. Default: a sparse one and a dense one."),
     ] = None,
     size: Annotated[
         int | None, typer.Option(help="Rows in a replicate. Default: as the file.")

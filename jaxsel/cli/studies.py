@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import jaxsel
-from jaxsel.cli.options import Device, Workers, grouped
+from jaxsel.cli.options import Device, Workers, grouped, split
 from jaxsel.cli.reports import Reports
 from jaxsel.errors import require
 from jaxsel.files import check_outputs, resolved, to_csv, write_atomically
@@ -25,7 +25,10 @@ def _check_new(path: Path) -> None:
 def run(
     study: Annotated[
         str,
-        typer.Argument(help="A study file, or swartz2008, swartz2008-intercept or dunkler2014."),
+        typer.Argument(
+            help="A study file, or swartz2008, swartz2008-intercept, dunkler2014, "
+            "hastie2020 or wallisch2021."
+        ),
     ],
     replicates: Annotated[int | None, typer.Option(help="Default: the study's own.")] = None,
     seed: Seed = None,
@@ -61,16 +64,26 @@ def new(
     print(f"Wrote {file}. Edit it, then: jaxsel run {file}")
 
 
-def report(folder: Annotated[Path, typer.Argument(help="The folder that a run wrote.")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(help="The folder that a run wrote.")],
+    measures: Annotated[
+        list[str] | None, typer.Option(help="Such as true_positive_rate,coverage:age,selected:age.")
+    ] = None,
+    x: Annotated[str | None, typer.Option(help="The axis of the grid to draw along.")] = None,
+    panels: Annotated[list[str] | None, typer.Option(help="Axes for the rows of panels.")] = None,
+    figures: Annotated[Path | None, typer.Option(help="A folder for the figures as PDF.")] = None,
+) -> None:
     """Write report.html, report.md and report.tex into a study's folder."""
     from jaxsel.report import markup, presenter
 
-    result, reports = jaxsel.load(folder), Reports(folder)
+    result, reports = jaxsel.load(folder).view(split(measures), x, split(panels)), Reports(folder)
     reports.check()
     tables = presenter.document(result, complete=True)
     reports.write({"md": markup.markdown(tables), "tex": markup.latex(tables)})
     result.report(reports.path("html"))
     print(f"Wrote report.html, report.md and report.tex in {folder}.")
+    if figures is not None:
+        print(f"Wrote {len(result.save_figures(figures))} figures in {figures}.")
 
 
 @grouped

@@ -15,7 +15,7 @@ def make_model(
     centre_products: bool = True,
 ) -> Model:
     """Check the options, each of which must be able to take effect."""
-    choices = ("stop", "continue")
+    choices = ("stop", "continue", "firth")
     require(on_separation in choices, unknown("on_separation", on_separation, choices))
     if not isinstance(family, Family):
         require(isinstance(family, str) and family in FAMILIES, unknown("family", family, FAMILIES))
@@ -31,6 +31,11 @@ def make_model(
         f"Firth's penalty does not apply to the {family.name} family.",
     )
     require(not (firth and robust), "Choose `firth` or `robust`: they cannot be combined.")
+    fall_back = on_separation == "firth" and not family.quadratic
+    require(not (fall_back and robust), "Firth's fit has no robust errors to fall back on.")
+    require(on_separation != "firth" or not firth, "Firth's fit is on: unset `on_separation`.")
     intercept = bool(intercept) or not family.has_intercept
     keep = on_separation == "continue"
-    return Model(family, intercept, bool(firth), bool(robust), keep, bool(centre_products))
+    return Model(
+        family, intercept, bool(firth), bool(robust), keep, bool(centre_products), fall_back
+    )

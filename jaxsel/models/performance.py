@@ -1,10 +1,15 @@
 """How well given coefficients predict a data set."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsel.models.data import Data
-from jaxsel.models.problem import Model
+from jaxsel.models.newton import maximise
+from jaxsel.models.objective import Objective
+from jaxsel.models.problem import Model, prepare
+from jaxsel.status import Status
 
 
 def linear_predictor(data: Data, model: Model, coef: Array) -> Array:
@@ -16,3 +21,24 @@ def linear_predictor(data: Data, model: Model, coef: Array) -> Array:
 def performance(data: Data, model: Model, coef: Array) -> dict[str, Array]:
     """The family's measures of prediction."""
     return model.family.measures(linear_predictor(data, model, coef), data)
+
+
+def calibration(data: Data, model: Model, predictor: Array) -> dict[str, Array]:
+    """The outcome's slope on `predictor`, and its intercept where that slope is held at 1.
+
+    A family with no intercept has only the slope. A constant predictor has no slope.
+    """
+    plain = replace(model, intercept=True, firth=False, robust=False)
+    problem = prepare(data._replace(x=predictor[:, None]), plain)
+    slope = jnp.arange(len(problem.design)) == plain.intercepts
+
+    def fitted(held: Array) -> Array:
+        found = maximise(Objective(problem, held=1.0 * held), ~held)
+        return jnp.where(found.status == Status.OK, found.coef, jnp.nan)
+
+    coefs = lax.map(fitted, jnp.stack([slope & False, slope][: 1 + plain.intercepts]))
+    varies = problem.scale[-1] > 1e-12 * jnp.abs(problem.means[-1])
+    measures = {"calibration_slope": jnp.where(varies, coefs[0, -1], jnp.nan)}
+    if plain.intercepts:
+        measures["calibration_intercept"] = coefs[1, 0] - problem.centre[1]
+    return measures

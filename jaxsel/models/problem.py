@@ -32,6 +32,7 @@ class Model:
     robust: bool = False
     keep_separated: bool = False
     centre_products: bool = True
+    firth_fallback: bool = False
 
     @property
     def intercepts(self) -> int:
@@ -47,6 +48,10 @@ class Model:
         """Whether a result with this status has estimates."""
         allowed = (*WITH_ESTIMATES, Status.SEPARATION) if self.keep_separated else WITH_ESTIMATES
         return reduce(operator.or_, (status == code for code in allowed))
+
+    def fallback(self) -> "Model | None":
+        """The model to use for a data set that is separated, if there is one."""
+        return replace(self, firth=True, firth_fallback=False) if self.firth_fallback else None
 
     def adapted(self, pattern: Pattern) -> "Model":
         """The model without the work that such data cannot need."""

@@ -14,7 +14,7 @@ from jaxsel.selection import Method
 from jaxsel.selection.options import shown
 from jaxsel.versions import versions
 
-_INTERNAL = ("dataset", "options", "manifest", "draws")
+_INTERNAL = ("dataset", "options", "manifest", "draws", "intervals", "display")
 
 
 def to_dict(result: Any) -> dict[str, Any]:
@@ -22,6 +22,8 @@ def to_dict(result: Any) -> dict[str, Any]:
     values = _plain(result) | _plain({"settings": result.settings, "versions": versions()})
     if isinstance(result, Analysis):
         values = _plain(result.facts()) | values
+    elif result.manifest.study.get("verdict"):
+        values["verdict"] = _plain(result.verdict)
     return values
 
 

@@ -1,10 +1,14 @@
 """The forms of a result, chosen by its type. Each kind's code loads only when it is needed."""
 
+import io
+import re
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxsel.analysis.result import Analysis
-from jaxsel.files import refuse_overwriting, write_atomically
+from jaxsel.errors import require, unknown
+from jaxsel.files import check_outputs, refuse_overwriting, write_atomically
 from jaxsel.report.document import Document
 from jaxsel.report.export import to_dict
 from jaxsel.report.text import render
@@ -12,7 +16,7 @@ from jaxsel.report.text import render
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["document", "figures", "fragment", "report", "text", "to_dict"]
+__all__ = ["document", "figures", "fragment", "latex", "report", "save_figures", "text", "to_dict"]
 
 
 def document(result: Any, complete: bool = False) -> Document:
@@ -38,6 +42,31 @@ def figures(result: Any) -> dict[str, "Figure"]:
         from jaxsel.report.study_figures import study_figures
 
         return study_figures(result)
+
+
+def save_figures(result: Any, folder: str | PathLike, kind: str) -> list[Path]:
+    """A file for each figure, named after it."""
+    kinds = ("pdf", "svg", "png")
+    require(kind in kinds, unknown("kind of file", kind, kinds))
+    files: dict[Path, Figure] = {}
+    for name, figure in figures(result).items():
+        stem = re.sub(r"[^\w.]+", "-", name.lower()).strip("-.")[:100]
+        while (path := Path(folder).expanduser() / f"{stem}.{kind}") in files:
+            stem += "_"
+        files[path] = figure
+    check_outputs(files, [result.settings.get("data")])
+    for path, figure in files.items():
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=kind, dpi=200)
+        write_atomically(path, buffer.getvalue())
+    return list(files)
+
+
+def latex(result: Any) -> str:
+    """The tables of the complete document."""
+    from jaxsel.report import markup
+
+    return markup.latex(document(result, complete=True))
 
 
 def text(result: Any) -> str:

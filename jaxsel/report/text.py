@@ -1,15 +1,18 @@
 """Plain text, for a terminal."""
 
+import itertools
 import re
+import shutil
 import textwrap
 import unicodedata
+from collections.abc import Iterator
 
 import pandas as pd
 from rich.cells import cell_len
 
 from jaxsel.report.document import Document
 
-_WIDTH = 100
+_WIDTH = 100  # of sentences, and of a terminal that does not tell its own
 _NUMERIC = re.compile(r"[-<\d.]|inf|$")
 
 
@@ -31,39 +34,73 @@ def grid(table: pd.DataFrame) -> tuple[list[list[str]], list[list[str]], list[bo
     return header, body, numeric
 
 
+def narrowed(header: list[list[str]]) -> list[list[str]]:
+    """Methods over their settings: one setting a line keeps the columns narrow."""
+    if len(header) != 2:
+        return header
+    parts = [re.split(r", (?=\w+=)", setting) for setting in header[1]]
+    depth = max(map(len, parts))
+    lines = [header[0], *([(p + [""] * depth)[level] for p in parts] for level in range(depth))]
+    return [line for line in lines if any(line)]
+
+
+def column_blocks(widths: list[int], room: int, gap: int = 2) -> list[list[int]]:
+    """The columns in groups that fit, each of which repeats the first."""
+    blocks = [[0]]
+    for j in range(1, len(widths)):
+        if len(blocks[-1]) > 1 and sum(widths[k] + gap for k in blocks[-1]) + widths[j] > room:
+            blocks.append([0])
+        blocks[-1].append(j)
+    return blocks
+
+
 def render(document: Document) -> str:
-    """The whole document. Tables are never cut or wrapped."""
-    lines = [printable(document.title), *_wrapped(document.lines, "")]
+    """The whole document. A table that is wider than the terminal goes on below itself."""
+    room = max(shutil.get_terminal_size((_WIDTH, 24)).columns, 40)
+    lines = _wrapped([document.title, *document.lines], "", room)
     for section in document.sections:
-        lines += ["", printable(section.title)]
+        lines += ["", *_wrapped([section.title], "", room)]
         if section.table is not None:
-            lines += _table(section.table)
-        lines += _wrapped(section.notes, "- " if section.table is None else "")
+            lines += _table(section.table, room)
+        lines += _wrapped(section.notes, "- " if section.table is None else "", room)
     return "\n".join(lines)
 
 
-def _wrapped(paragraphs: list[str], bullet: str) -> list[str]:
+def _wrapped(paragraphs: list[str], bullet: str, room: int) -> list[str]:
     return [
-        textwrap.fill(printable(text), _WIDTH, initial_indent=bullet, subsequent_indent="  ")
+        textwrap.fill(
+            printable(text), min(room, _WIDTH), initial_indent=bullet, subsequent_indent="  "
+        )
         for text in paragraphs
     ]
 
 
-def _table(table: pd.DataFrame) -> list[str]:
+def _table(table: pd.DataFrame, room: int) -> list[str]:
     header, body, numeric = grid(table)
-    if len(header) == 2:  # methods over their settings: keep the columns narrow
-        parts = [setting.split(", ") for setting in header[1]]
-        depth = max(map(len, parts))
-        header[1:] = [[(p + [""] * depth)[level] for p in parts] for level in range(depth)]
+    header = narrowed(header)
     widths = [max(map(cell_len, column)) for column in zip(*header, *body, strict=True)]
+    widths[0] = min(widths[0], room // 2)
+    widths[1:] = [min(width, room - widths[0] - 2) for width in widths[1:]]
+    if not numeric[-1] and (left := room - sum(widths[:-1]) - 2 * len(widths) + 2) >= 20:
+        widths[-1] = min(widths[-1], left)  # a last column of words is folded, not moved
 
-    def line(row: list[str]) -> str:
-        cells = (
-            " " * (width - cell_len(cell)) + cell
-            if right
-            else cell + " " * (width - cell_len(cell))
-            for cell, width, right in zip(row, widths, numeric, strict=True)
-        )
-        return "  ".join(cells).rstrip()
+    def lines(row: list[str], block: list[int]) -> Iterator[str]:
+        cells = [
+            [row[j]] if cell_len(row[j]) <= widths[j] else textwrap.wrap(row[j], widths[j])
+            for j in block
+        ]
+        for parts in itertools.zip_longest(*cells, fillvalue=""):
+            spare = [
+                " " * (widths[j] - cell_len(part)) for j, part in zip(block, parts, strict=True)
+            ]
+            texts = zip(block, parts, spare, strict=True)
+            yield "  ".join(
+                gap + part if numeric[j] else part + gap for j, part, gap in texts
+            ).rstrip()
 
-    return [*map(line, header), "  ".join("-" * width for width in widths), *map(line, body)]
+    rule = ["-" * width for width in widths]
+    blocks = [
+        "\n".join(line for row in (*header, rule, *body) for line in lines(row, block))
+        for block in column_blocks(widths, room)
+    ]
+    return ["\n\n".join(blocks)]

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import ndtr
 
 from jaxsel.errors import InputError, require, unknown
 from jaxsel.pytrees import Values, record, static
@@ -63,9 +64,12 @@ class Resampled:
 
     table: Values
     names: tuple[str, ...] = static()
+    whole: bool = static(default=False)  # give the table as it is, whatever size is asked for
 
     def __call__(self, key: Array, size: int) -> Columns:
-        rows = jax.random.randint(key, (size,), 0, len(self.table), jnp.int32)
+        rows: Any = slice(None)
+        if not self.whole:
+            rows = jax.random.randint(key, (size,), 0, len(self.table), jnp.int32)
         return dict(zip(self.names, jnp.asarray(self.table)[rows].T, strict=True))
 
 
@@ -102,6 +106,17 @@ class Combination:
     def __call__(self, columns: Columns) -> Array:
         values = self.constant + combine(columns, self.weights)
         return values if self.transform is None else self.transform(values)
+
+
+@record
+class Assigned:
+    """A 0/1 covariate with the log odds `odds`. The covariate `lot` is a normal of its own."""
+
+    odds: Combination
+    lot: str = static()
+
+    def __call__(self, columns: Columns) -> Array:
+        return (ndtr(columns[self.lot]) < jax.nn.sigmoid(self.odds(columns))).astype(float)
 
 
 @record

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -56,6 +57,32 @@ class Tabulated:
         knot = jnp.minimum(position.astype(jnp.int32), _KNOTS - 2)
         below, above = jnp.asarray(self.quantiles)[jnp.stack([knot, knot + 1])]
         return below + (position - knot) * (above - below)
+
+
+@record
+class Standardised:
+    """A margin, shifted and scaled to the mean 0 and the SD 1."""
+
+    margin: Margin
+    mean: Values
+    sd: Values
+
+    @classmethod
+    def of(cls, margin: Margin) -> "Standardised":
+        """Find the moments by the midpoint rule over the normal."""
+        z = np.linspace(-_REACH, _REACH, 8 * _KNOTS)
+        with jax.enable_x64(True):
+            values, shares = np.asarray(margin(jnp.asarray(z))), np.exp(-(z**2) / 2)
+        mean = np.average(values, weights=shares)
+        squares = shares * (values - mean) ** 2
+        require(squares.sum() > 0, "The distribution does not vary.")
+        require(
+            squares[abs(z) > 6].sum() < 0.05 * squares.sum(), "Its tails are too heavy for an SD."
+        )
+        return cls(margin, mean, np.sqrt(squares.sum() / shares.sum()))
+
+    def __call__(self, z: Array) -> Array:
+        return (self.margin(z) - self.mean) / self.sd
 
 
 def binary(probability: float) -> Discrete:

@@ -9,7 +9,7 @@ from jaxsel.models.families.linear import Gaussian
 from jaxsel.models.families.logistic import Bernoulli
 from jaxsel.models.families.poisson import Counts
 
-#: A pytree that draws `y` (n,) and, for survival outcomes, the time observed.
-Outcome = Callable[[Array, Array], tuple[Array, Array | None]]
+#: A pytree that takes a key and the predictor, and draws `y` (n,) and any time observed.
+Outcome = Callable[..., tuple[Array, Array | None]]
 
 __all__ = ["Bernoulli", "Counts", "Gaussian", "Outcome", "Weibull"]

@@ -1,18 +1,23 @@
 """A population: covariates, their effects, and an outcome."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import ndtr
 
 from jaxsel.models import Data
 from jaxsel.models.data import ROLES
 from jaxsel.precision import require_float64
-from jaxsel.pytrees import Values, record
+from jaxsel.pytrees import Values, record, static
 from jaxsel.simulate.covariates import Columns, Source, combine, product
+from jaxsel.simulate.margins import Margin
 from jaxsel.simulate.outcomes import Outcome
+
+OUTCOME, STRATUM = "outcome", "(stratum)"
 
 
 class People(NamedTuple):
@@ -34,17 +39,50 @@ class People(NamedTuple):
 
 
 @record
+class DrawnEffect:
+    """An effect that differs between replicates: 0 with the probability `absent`, else a draw."""
+
+    margin: Margin
+    absent: Values = 0.0
+
+    def __call__(self, key: Array) -> Array:
+        size, presence = jax.random.normal(key, (2,), jnp.float64)
+        return jnp.where(ndtr(presence) < self.absent, 0.0, self.margin(size))
+
+
+@record
 class Population:
-    """How people arise. The linear predictor is `intercept` plus the `effects` of the terms."""
+    """How people arise. The linear predictor is `intercept` plus the `effects` of the terms.
+
+    Attributes
+    ----------
+    drawn_effects
+        Those that `realised` draws anew.
+    consequences
+        Covariates that are derived after the outcome, which they know as `OUTCOME`, in the order
+        of `consequence_names`.
+    stratified
+        Whether the covariate `STRATUM` labels strata, on which the outcome then depends.
+    """
 
     covariates: Source
     effects: Mapping[str, Values]
     outcome: Outcome
     intercept: Values = 0.0
+    drawn_effects: Mapping[str, DrawnEffect] | None = None
+    consequences: tuple[Callable[[Columns], Array], ...] = ()
+    consequence_names: tuple[str, ...] = static(default=())
+    stratified: bool = static(default=False)
 
     def predictor(self, covariates: Columns) -> Array:
         """The linear predictor of each person."""
         return self.intercept + combine(covariates, self.effects)
+
+    def realised(self, key: Array) -> "Population":
+        """The population of one replicate."""
+        drawn = sorted((self.drawn_effects or {}).items())
+        effects = {term: draw(jax.random.fold_in(key, j)) for j, (term, draw) in enumerate(drawn)}
+        return replace(self, effects={**self.effects, **effects}, drawn_effects=None)
 
 
 def draw_population(key: Array, population: Population, size: int) -> People:
@@ -52,4 +90,8 @@ def draw_population(key: Array, population: Population, size: int) -> People:
     require_float64()
     covariate_key, outcome_key = jax.random.split(key)
     covariates = population.covariates(covariate_key, size)
-    return People(covariates, *population.outcome(outcome_key, population.predictor(covariates)))
+    strata = {"strata": covariates[STRATUM].astype(jnp.int32)} if population.stratified else {}
+    y, time = population.outcome(outcome_key, population.predictor(covariates), **strata)
+    for name, derive in zip(population.consequence_names, population.consequences, strict=True):
+        covariates[name] = derive({OUTCOME: y} | covariates)
+    return People(covariates, y, time, **strata)

@@ -3,11 +3,21 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.options import AnalysisOptions, HardwareOptions, among, takes_options
-from jaxsel.selection import ABE, SSVS, Backward, Forward, Full, Method, Stepwise, Univariable
+from jaxsel.selection import (
+    ABE,
+    SSVS,
+    Backward,
+    Forward,
+    Full,
+    Lasso,
+    Method,
+    Stepwise,
+    Univariable,
+)
 from jaxsel.study.definition import Study
 from jaxsel.study.result import StudyResult
 from jaxsel.study.runner import run
@@ -33,8 +43,9 @@ def compare(
     Parameters
     ----------
     true_terms
-        The terms of the model that is fitted to the data and then taken as the truth. Default:
-        the forced terms, and those with p < 0.05 in the full model.
+        The terms of the one model that is fitted to the data and then taken as the truth. By
+        default there are two truths. The sparse one has the forced terms and those with p < 0.05
+        in the full model; the dense one is the full model, shrunken.
     size
         The rows of each replicate. Default: as many as the data have.
     """
@@ -49,26 +60,42 @@ def compare(
             Stepwise(),
             ABE(),
             Univariable(),
+            Lasso(),
+            SSVS(),
         ]
-        methods += [] if model.firth or model.robust else [SSVS()]
+        methods = [method for method in methods if not method.refusal(model)]
+        if dataset.n_used <= len(dataset.columns):
+            methods = [method for method in methods if not method.needs_full_fit]
     source = Path(settings["data"]).name
-    scenario = {
+    analysis = ("firth", "robust", "on_separation", "centre_products")
+    sparse: dict[str, Any] = {
         "name": "like_data",
-        "title": f"Data like {source}",
+        "title": "Sparse truth" if true_terms is None else "The stated truth",
         "data": dataset,
         "effects": "fitted",
         "true_terms": None if true_terms is None else list(true_terms),
         "forced": list(dataset.layout.forced),
         "sample": {} if size is None else {"size": size},
-        "analysis": {name: settings[name] for name in ("firth", "robust", "on_separation")}
-        | {"intercept": model.intercept},
+        "analysis": {name: settings[name] for name in analysis} | {"intercept": model.intercept},
         "prediction": True,
     }
-    note = (
-        "The truth is a model fitted to these data. Terms outside it count as noise here, though "
-        "they may matter in reality: try other true terms as well."
+    if model.family.censored:
+        sparse["outcome"] = {"distribution": "own"}
+    scenarios, note = [sparse], "The truth is the model of the stated terms, fitted to these data."
+    if true_terms is None:
+        scenarios.append(sparse | {"name": "dense", "title": "Dense truth", "effects": "shrunken"})
+        note = (
+            "Two truths are fitted to these data. In the sparse one, terms with p > 0.05 have no "
+            "effect, which favours selecting at 0.05. In the dense one every term has a shrunken "
+            "effect, which favours keeping them."
+        )
+    study = Study(
+        name="compare",
+        title=f"Methods on data like {source}",
+        note=" ".join([note, *(notice.message for notice in dataset.notices)]),
+        scenarios=scenarios,
+        methods=list(methods),
+        verdict=True,
     )
-    note = " ".join([note, *(notice.message for notice in dataset.notices)])
-    study = Study(name="compare", note=note, scenarios=[scenario], methods=list(methods))
     hardware = among(HardwareOptions, options)
     return run(study, replicates, seed, out, progress=progress, **hardware)

@@ -4,18 +4,20 @@ import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from pydantic import Field, create_model
+from scipy.sparse.csgraph import connected_components
 
 from jaxsel import simulate
 from jaxsel.batch.jobs import MAX_COLUMNS, check_size
 from jaxsel.errors import require, unknown
 from jaxsel.pytrees import record, static
-from jaxsel.simulate.covariates import Columns, Source, factors
+from jaxsel.simulate.covariates import Assigned, Columns, Source, factors
+from jaxsel.simulate.population import OUTCOME
 from jaxsel.study.schema import (
     CorrelationKeys,
     Count,
@@ -37,6 +39,8 @@ _TRANSFORMS: dict[str | None, Callable | None] = {
     "abs": jnp.abs,
     "step": lambda values: (values > 0).astype(float),
     "expit": jax.nn.sigmoid,
+    "floor": jnp.floor,
+    "positive": jax.nn.relu,
 }
 
 
@@ -115,11 +119,17 @@ class Covariates:
         The columns of each variable: itself, or a factor's indicators.
     families
         The variables that one table with a `count` stands for.
+    roots
+        The independent draws on which each variable depends, where that is known.
+    consequences
+        The variables that are derived from the outcome, in order.
     """
 
     source: Source
     variables: dict[str, list[str]]
     families: dict[str, list[str]] = field(default_factory=dict)
+    roots: dict[str, frozenset[str]] = field(default_factory=dict)
+    consequences: dict[str, Any] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -129,6 +139,32 @@ class Covariates:
     def spelt_out(self, names: list[str]) -> list[str]:
         """`names`, with each family replaced by its members."""
         return [member for name in names for member in self.families.get(name, [name])]
+
+    def related(self, first: str, second: str) -> bool:
+        """Whether two terms may depend on each other."""
+        parts = [factors(term, self.names) for term in (first, second)]
+        if not self.roots.keys() >= {*parts[0], *parts[1]}:
+            return True
+        one, other = (frozenset().union(*map(self.roots.__getitem__, names)) for names in parts)
+        return bool(one & other) or OUTCOME in one | other
+
+    def covariance(self, names: list[str]) -> np.ndarray:
+        """The exact covariance matrix of normal covariates."""
+        copula = self.source.source if isinstance(self.source, simulate.Derived) else self.source
+        drawn = (
+            dict(zip(copula.names, copula.margins, strict=True))
+            if isinstance(copula, simulate.Copula)
+            else {}
+        )
+        for name in names:
+            normal = isinstance(drawn.get(name), simulate.Normal)
+            require(
+                normal, f"This is exact only for drawn, normal covariates, which {name!r} is not."
+            )
+        assert isinstance(copula, simulate.Copula)
+        position = {name: j for j, name in enumerate(drawn)}
+        root = np.array([copula.root[position[name]] * vars(drawn[name])["sd"] for name in names])
+        return root @ root.T
 
     def columns_of(self, term: str) -> list[str]:
         """The design columns of a variable or an interaction."""
@@ -144,6 +180,7 @@ def build_covariates(
     built = resampled or Covariates(None, {})  # type: ignore[arg-type]
     margins: dict[str, Any] = {}
     derived: dict[str, Any] = {}
+    causes: dict[str, list[str]] = {}
     for name, table in tables.items():
         with place(f"covariates.{name}"):
             require(":" not in name, "A colon marks an interaction, so a name cannot hold one.")
@@ -162,12 +199,19 @@ def build_covariates(
                 made = simulate.from_scipy(table)
             else:
                 require(callable(table), 'Must be a table, such as { distribution = "normal" }.')
-                made = simulate.Function(table)
+                made = _Derivation(simulate.Function(table), [*margins, *derived], False)
             for member in members:
                 require(member not in built.variables, f"{member!r} is defined twice.")
                 built.variables[member] = [member]
-                if isinstance(made, simulate.Combination | simulate.Function):
-                    derived[member] = made
+                if isinstance(made, _Derivation):
+                    causes[member] = made.causes
+                    function = made.function
+                    if made.binary:
+                        require(resampled is None, "With `data`, a covariate cannot be drawn.")
+                        margins[lot := f"({member})"] = simulate.Normal()
+                        function, causes[member] = Assigned(function, lot), [*made.causes, lot]
+                    after = {OUTCOME, *built.consequences} - (set(margins) | set(derived))
+                    (built.consequences if after & set(made.causes) else derived)[member] = function
                     continue
                 require(resampled is None, "With `data`, other covariates must be derived ones.")
                 margins[member] = made
@@ -175,6 +219,7 @@ def build_covariates(
                     levels = {f"{member}[{j}]": j for j in range(1, len(made.values))}
                     built.variables[member] = list(levels)
                     derived |= {column: _Indicator(member, j) for column, j in levels.items()}
+                    causes |= {column: [member] for column in levels}
     require(len(built.variables) <= MAX_COLUMNS, f"There are more than {MAX_COLUMNS:,} covariates.")
     with place("correlations"):
         require(
@@ -184,21 +229,51 @@ def build_covariates(
         if resampled is None:
             require(margins or not pairs, "There are no drawn covariates.")
             built.source = simulate.Copula.of(margins, pairs)
+            built.roots = _roots(list(margins), pairs, causes)
     require(resampled or margins, "Give `covariates` to draw, or `data` to resample.")
     if derived:
         built.source = simulate.Derived(built.source, tuple(derived.values()), tuple(derived))
     return built
 
 
+class _Derivation(NamedTuple):
+    function: Any
+    causes: list[str]
+    binary: bool
+
+
 def _from_table(table: dict[str, Any], earlier: list[str]) -> Any:
-    if "weights" in table:
-        keys: DerivedKeys = parse(DerivedKeys, table)
-        with place("weights (which may name only covariates defined above)"):
-            for term in keys.weights:
-                factors(term, earlier)
-        return simulate.Combination(keys.weights, keys.constant, _TRANSFORMS[keys.transform])
+    if "weights" not in table:
+        return build_margin(table)
+    keys: DerivedKeys = parse(DerivedKeys, table)
+    require(keys.transform in _TRANSFORMS, unknown("transform", keys.transform, [*_TRANSFORMS][1:]))
+    binary = keys.distribution is not None
+    require(not (binary and keys.transform), "The weights of a binary covariate give its log odds.")
+    with place("weights (which may name only the outcome, and covariates defined above)"):
+        causes = [name for term in keys.weights for name in factors(term, [*earlier, OUTCOME])]
+    function = simulate.Combination(keys.weights, keys.constant, _TRANSFORMS[keys.transform])
+    return _Derivation(function, causes, binary)
+
+
+def build_margin(table: Mapping[str, Any]) -> Any:
+    """The distribution that a table names."""
     (make, _), rest = parse_kind(table, "distribution", _MARGINS, "normal")
     return make(**dict(parse(_keys(table.get("distribution", "normal")), rest)))
+
+
+def _roots(
+    drawn: list[str], pairs: list[tuple[str, str, float]], causes: dict[str, list[str]]
+) -> dict[str, frozenset[str]]:
+    """Covariates that are joined by correlations share one root."""
+    position = {name: j for j, name in enumerate(drawn)}
+    linked = np.zeros((len(drawn),) * 2, bool)
+    for first, second, value in pairs:
+        linked[position[first], position[second]] = value != 0
+    groups = connected_components(linked, directed=False)[1] if pairs else range(len(drawn))
+    roots = {name: frozenset([str(group)]) for name, group in zip(drawn, groups, strict=True)}
+    for name, own in causes.items():
+        roots[name] = frozenset().union(*(roots.get(cause, [OUTCOME]) for cause in own))
+    return roots
 
 
 def _pairs(table: Any, built: Covariates, drawn: list[str]) -> list[tuple[str, str, float]]:

@@ -9,16 +9,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxsel.batch.jobs import Task, check_fits
 from jaxsel.errors import StudyError, require, unknown
 from jaxsel.files import resolved
 from jaxsel.study import grids
+from jaxsel.study.estimands import named_models, with_values
 from jaxsel.study.fingerprint import OBJECT, uses
 from jaxsel.study.ledger import Code, same
 from jaxsel.study.outlines import outline
 from jaxsel.study.records import Label, Outline
 from jaxsel.study.scenario import Scenario, build_scenario
 from jaxsel.study.schema import StudyKeys, parse, place
+from jaxsel.study.setups import Setup
 from jaxsel.study.store import Store
 from jaxsel.study.variants import Variant, as_table, build_variants
 
@@ -41,7 +42,8 @@ class Study:
 
     In Python, a method may also be a `Method`, a family a `Family`, a covariate a frozen SciPy
     distribution or a JAX function of the covariates before it, `data.file` a DataFrame, and an
-    outcome's `distribution` a function ``(key, predictor) -> (y, time or None)``.
+    outcome's `distribution` a function ``(key, predictor) -> (y, time or None)``. `measures` maps
+    names to functions that take a `Replicate` and give a number.
 
     Raises
     ------
@@ -55,6 +57,11 @@ class Study:
         self.name, self.title, self.note = keys.name, keys.title, keys.note
         self.replicates, self.seed, self.benchmark = keys.replicates, keys.seed, keys.benchmark
         tables = _inherit(keys.defaults, keys.scenarios)
+        for table in tables.values() if keys.measures else ():
+            own = table.get("measures", {})
+            table["measures"] = keys.measures | (
+                own if isinstance(own, dict) else dict.fromkeys(own)
+            )
         _check_size(tables, keys.methods)
 
         self.scenarios: list[Scenario] = []
@@ -127,12 +134,13 @@ class Study:
 
     @cached_property
     def tuned(self) -> list[Scenario]:
-        """The scenarios, with their populations tuned to their targets."""
-        if not any(scenario.targets for scenario in self.scenarios):
-            return self.scenarios
-        from jaxsel.study.targets import tune
+        """The scenarios, with their targets met and their estimands found."""
+        scenarios = self.scenarios
+        if any(scenario.targets for scenario in scenarios):
+            from jaxsel.study.targets import tune
 
-        return tune(self.scenarios)
+            scenarios = tune(scenarios)
+        return [with_values(scenario, self.methods(scenario)) for scenario in scenarios]
 
     def replicate(
         self, scenario: str | int, number: int, seed: int | None = None
@@ -160,16 +168,14 @@ class Study:
                 shared = sorted(set(variant.parameters) & set(scenario.parameters))
                 require(not shared, f"The scenarios' grid has an axis {shared} too.")
                 with place(f"in scenario {scenario.name!r}"):
-                    check_fits(
-                        variant.method, scenario.layout, scenario.model, scenario.design.size
-                    )
-                    Task.of(variant.method, scenario.layout, scenario.model, None, in_study=True)
+                    Setup.of(scenario, variant).check()
                 self._variants[scenario.name].append(variant)
 
     def _check_methods(self, scenario: Scenario) -> None:
         variants = self.methods(scenario)
         require(variants, "No method applies to it.")
         _refuse_repeats("method", [" ".join(variant.label) for variant in variants])
+        named_models(scenario, variants)
         if self.benchmark is not None:
             names = [variant.name for variant in variants]
             require(self.benchmark in names, unknown("benchmark method", self.benchmark, names))

@@ -11,9 +11,10 @@ from jaxsel.selection.options import shown
 Spec = dict[str, Any]
 
 _KINDS = ("distribution", "design")
+_SHORT = {"n": "sample.size"}
 _TAKEN = {
     *("scenario", "term", "is_true", "method", "setting", "percent", "statistic", "value"),
-    *("mcse", "replicates", "cause", "used", "other_method", "other_setting", "title", "n"),
+    *("mcse", "replicates", "cause", "used", "other_method", "other_setting", "title"),
 }
 
 
@@ -67,7 +68,7 @@ def expand(spec: Mapping[str, Any]) -> Iterator[tuple[Spec, Spec]]:
         for name in plain:
             if name not in used:
                 change = parameters[name]
-                for key in reversed(name.split(".")):
+                for key in reversed(_SHORT.get(name, name).split(".")):
                     change = {key: change}
                 point = merge(point, change)
         yield {name: _cell(value) for name, value in parameters.items()}, point

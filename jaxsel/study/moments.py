@@ -48,10 +48,10 @@ class Moments:
         fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
         return n, self._origin + m1, second, third, fourth
 
-    def mean(self, about: np.ndarray | float = 0.0) -> Measure:
-        """The mean, less `about`."""
+    def mean(self) -> Measure:
+        """The mean."""
         n, mean, second, *_ = self._central()
-        return Measure(mean - about, np.sqrt(second / (n - 1)), n)
+        return Measure(mean, np.sqrt(second / (n - 1)), n)
 
     def proportion(self) -> Measure:
         """The mean of 0/1 values, with its binomial error."""
@@ -59,10 +59,9 @@ class Moments:
         share = (self._origin * n + self._sums[1]) / n
         return Measure(share, np.sqrt(share * (1 - share) / n), n)
 
-    def mean_square(self, about: np.ndarray) -> Measure:
-        """The mean squared distance from `about`."""
-        n, mean, second, third, fourth = self._central()
-        bias = mean - about
+    def mean_square(self) -> Measure:
+        """The mean square."""
+        n, bias, second, third, fourth = self._central()
         spread = fourth - second**2 + 4 * bias * third + 4 * bias**2 * second
         return Measure(second + bias**2, np.sqrt(np.maximum(spread, 0) / (n - 1)), n)
 

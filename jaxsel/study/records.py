@@ -14,6 +14,8 @@ from jaxsel.selection import Method, Selection
 LEVEL = 0.95
 #: Begins the name of a method's detail that is an amount. One that is a code has its own name.
 DETAIL = "detail_"
+#: Begins the name of a measure that a scenario asked for.
+MEASURE = "measure_"
 #: A method and its setting.
 Label = tuple[str, str]
 #: One method's arrays, a row for each replicate: status, usable, selected (T); coef, se, lower
@@ -40,6 +42,13 @@ class Outline:
     constants: dict[str, float]
     methods: list[dict[str, Any]]  # method, setting, parameters and fingerprint
     centre_products: bool = False
+    base: str = ""
+    measures: list[str] | None = None  # of prediction, and the scenario's own; None in format 1
+    estimands: list[float | None] | None = None  # by column, where one is stated
+    applies: list[bool] | None = None  # by column, whether its effect can serve as a truth
+    true_terms: list[bool] | None = None  # if they are stated
+    terms_apply: bool = True  # whether the terms with an effect can serve as the true ones
+    drawn: bool = False  # whether each replicate has `effects` of its own
 
     @property
     def labels(self) -> list[Label]:
@@ -64,6 +73,7 @@ def records_of(
         "lower": lower,
         "upper": upper,
         **{f"prediction_{name}": values for name, values in measures.items()},
+        **({"resampled": found.summary["resampled"]} if "resampled" in found.summary else {}),
         **{
             (DETAIL if detail.codes is None else "") + name: found.summary[name].astype(float)
             for name, detail in method.details.items()

@@ -1,7 +1,8 @@
 """The tables of a study, fresh from a run or read from its folder."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsel.errors import StudyError, require
+from jaxsel.errors import StudyError, require, unknown
 from jaxsel.models.terms import positions
 from jaxsel.presentable import Presentable
 from jaxsel.status import Status
-from jaxsel.study.measures import TABLES, combine, summarise
+from jaxsel.study.display import Display, pivot
 from jaxsel.study.migration import upgraded
 from jaxsel.study.records import Label, Outline, Records, join
 from jaxsel.study.store import Manifest, Store
+from jaxsel.study.tables import COMPARISONS, TABLES, combine, summarise
+from jaxsel.study.verdict import verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +38,11 @@ class StudyResult(Presentable):
         Replicates that did not end normally, by cause, and whether they count in the other tables.
     scenarios
         The constants of each population, as given or as solved for.
+    shared_selection, shared_summary, shared_estimates
+        The first three again, over the replicates in which every method has a result. These are
+        what is printed and plotted.
+    estimate_differences
+        Paired differences in each coefficient's bias, squared error and coverage.
     """
 
     selection: pd.DataFrame
@@ -43,16 +51,53 @@ class StudyResult(Presentable):
     differences: pd.DataFrame
     failures: pd.DataFrame
     scenarios: pd.DataFrame
+    shared_selection: pd.DataFrame
+    shared_summary: pd.DataFrame
+    shared_estimates: pd.DataFrame
+    estimate_differences: pd.DataFrame
+    intervals: list[dict[str, np.ndarray]]  # by scenario and column: see `Tally.intervals`
     manifest: Manifest
     folder: Path | None
+    display: Display = field(default_factory=Display)
+
+    def view(
+        self,
+        measures: Sequence[str] | str | None = None,
+        x: str | None = None,
+        panels: Sequence[str] | str | None = None,
+    ) -> "StudyResult":
+        """The same results, to be printed, drawn and reported in another way.
+
+        Parameters
+        ----------
+        measures
+            Statistics of `summary`; or of `estimates` with their term, as ``"bias:age"``; or
+            ``"selected:age"``.
+        x
+            The axis of the grid along which they are drawn, or ``"scenario"``.
+        panels
+            The axes that make the rows of panels. The other axes make their columns.
+        """
+        return replace(self, display=Display.of(self, measures, x, panels))
+
+    def pivot(self, measure: str, value: str = "value") -> pd.DataFrame:
+        """One measure, named as in `view`, or its ``"mcse"``: scenarios by methods."""
+        return pivot(self, measure, value)
+
+    @cached_property
+    def verdict(self) -> pd.DataFrame:
+        """For each aim and scenario: the best method, and those that cannot be told from it."""
+        return verdict(self)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """All the tables, by name."""
+        """The six main tables, by name."""
         return {name: getattr(self, name) for name in TABLES}
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        return self.tables[name]
+        if name not in TABLES | COMPARISONS:
+            raise KeyError(unknown("table", name, TABLES | COMPARISONS))
+        return getattr(self, name)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -72,15 +117,17 @@ class StudyResult(Presentable):
         outline = outlines[positions([scenario], [o.name for o in outlines], "scenario")[0]]
         parts = _stored(Store(str(self.folder)), outline, self.manifest.replicates)
         columns = ["(Intercept)"] * outline.has_intercept + outline.columns
-        by_column = ("coef", "se", "lower", "upper")
+        names = dict.fromkeys(("coef", "se", "lower", "upper"), columns) | {
+            "effects": outline.columns
+        }
         frames = []
         for (method, setting), records in join(list(parts)).items():
             values: dict[str, Any] = {"method": method, "setting": setting}
             values["replicate"] = np.arange(self.manifest.replicates)
             for key, array in records.items():
                 if array.ndim == 2:
-                    names = columns if key in by_column else outline.terms
-                    values |= {f"{key}.{name}": array[:, j] for j, name in enumerate(names)}
+                    own = names.get(key, outline.terms)
+                    values |= {f"{key}.{name}": array[:, j] for j, name in enumerate(own)}
                 else:
                     values[key] = array
             values["status"] = np.array([status.cause for status in Status])[records["status"]]

@@ -19,11 +19,11 @@ from jaxsel.study.cluster import Order, connect
 from jaxsel.study.compute import Engine
 from jaxsel.study.definition import Study
 from jaxsel.study.fingerprint import plain
-from jaxsel.study.measures import combine, summarise
 from jaxsel.study.migration import reusable
 from jaxsel.study.records import Label, Records, count
 from jaxsel.study.result import StudyResult
 from jaxsel.study.store import Manifest, Store
+from jaxsel.study.tables import combine, summarise
 from jaxsel.study.variants import Variant
 from jaxsel.versions import versions
 
@@ -126,8 +126,8 @@ def run(
                 reached()
         tables = combine(by_scenario)
         if store is not None:
-            for name, table in tables.items():
-                write_atomically(store.tables[name], to_csv(table))
+            for name, path in store.tables.items():
+                write_atomically(path, to_csv(tables[name]))
     return StudyResult(**tables, manifest=manifest, folder=None if store is None else store.folder)
 
 

@@ -1,7 +1,7 @@
 """A scenario: a population, a way to sample it, and the model that is fitted to each sample."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,6 @@ from jaxsel.batch.jobs import check_size
 from jaxsel.errors import require, unknown
 from jaxsel.models import Layout, Model
 from jaxsel.models.factory import make_model
-from jaxsel.models.families import FAMILIES
 from jaxsel.models.pattern import Promised
 from jaxsel.simulate import Population
 from jaxsel.simulate.covariates import factors
@@ -22,27 +21,68 @@ from jaxsel.simulate.null import NullScheme
 from jaxsel.study import grids, schema
 from jaxsel.study.covariates import Covariates, build_covariates
 from jaxsel.study.fingerprint import fingerprint
-from jaxsel.study.schema import parse, parse_kind, place
+from jaxsel.study.outcomes import Outcome, build_effects, build_outcome
+from jaxsel.study.own_measures import OwnMeasures
+from jaxsel.study.samples import build_design, resized
+from jaxsel.study.schema import parse, place
 
-#: For each distribution: its outcome, and the first family that draws it.
-_OUTCOMES: dict[str, tuple[Any, str]] = {
-    family.distribution.name: (family.distribution, name)
-    for name, family in reversed(FAMILIES.items())
-    if family.distribution is not None
-}
-#: The keys of those that have more than an intercept.
-_PARAMETERS = {"normal": schema.NormalKeys, "weibull": schema.WeibullKeys}
-_DESIGNS: dict[str, tuple[type, Callable]] = {
-    "cohort": (schema.CohortKeys, simulate.Cohort),
-    "case_control": (schema.CaseControlKeys, simulate.CaseControl),
-    "matched": (schema.MatchedKeys, simulate.Matched),
-}
 _TARGETS = {
     "prevalence": simulate.Bernoulli,
     "auc": simulate.Bernoulli,
     "r2": simulate.Gaussian,
     "censoring": simulate.Weibull,
 }
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a scenario's samples hold, which a model must suit."""
+
+    family: Any  # the default
+    binary: bool | None
+    timed: bool
+    stratified: bool
+    pattern: Promised
+    analysis: dict[str, Any]
+
+    def model(self, changes: Mapping[str, Any] | None = None, resampled: bool = False) -> Model:
+        """The scenario's model, with a method's own `changes`."""
+        options = dict(parse(schema.AnalysisKeys, self.analysis | dict(changes or {})))
+        family, ties = options.pop("family") or self.family, options.pop("ties")
+        require(family is not None, "This outcome has no built-in family: give `family`.")
+        model = make_model(family, **options)
+        if model.family.takes("time") or "ties" in (changes or ()):  # scenarios may share `ties`
+            model = make_model(family, ties, **options)
+        needs, name = model.family.needs, model.family.name
+        counted = self.binary is not False or not model.family.binary
+        require(counted, f"The {name} family needs a 0/1 outcome.")
+        require(self.timed or "time" not in needs, f"The {name} family needs event times.")
+        require(
+            self.stratified or "strata" not in needs, f"The {name} family needs a matched sample."
+        )
+        return model.adapted(replace(self.pattern, tied=self.pattern.tied or resampled))
+
+
+@dataclass(frozen=True)
+class Aims:
+    """What a scenario's methods should find.
+
+    Attributes
+    ----------
+    estimands
+        By column: a number, or the name of the model whose large-sample value it is.
+    true_terms
+        If they are stated.
+    applies
+        By column, whether the generating coefficient is what a model of the terms estimates.
+    terms_apply
+        Whether the terms with an effect are the ones that a method should select.
+    """
+
+    estimands: dict[str, float | str]
+    true_terms: list[str] | None
+    applies: list[bool]
+    terms_apply: bool
 
 
 @dataclass(frozen=True)
@@ -55,6 +95,8 @@ class Scenario:
         The name without the grid's parameters.
     targets
         Properties that the population is still to be tuned to.
+    test
+        The design of the sample in which predictions are tried, if there is one.
     fingerprint
         Changes whenever the scenario's replicates would.
     """
@@ -69,71 +111,92 @@ class Scenario:
     null: NullScheme | None
     layout: Layout
     model: Model
-    prediction: bool
+    offer: Offer
+    aims: Aims
+    test: Design | None
+    measures: OwnMeasures
     fingerprint: str
 
     def effects(self) -> np.ndarray:
-        """The true coefficient of each column. ``a:b`` and ``b:a`` are the same."""
-        by_factors: dict[tuple[str, ...], float] = {}
-        for term, value in {} if self.null else self.population.effects.items():
-            key = tuple(sorted(term.split(":")))
-            by_factors[key] = by_factors.get(key, 0.0) + float(value)
-        return np.array(
-            [by_factors.get(tuple(sorted(c.split(":"))), 0.0) for c in self.layout.columns]
-        )
+        """The generating coefficient of each column."""
+        effects = {} if self.null else self.population.effects
+        return np.array(by_column(effects, self.layout.columns), float)
+
+
+def by_column(effects: Mapping[str, Any], columns: tuple[str, ...]) -> list:
+    """The effect of each column. ``a:b`` and ``b:a`` are the same."""
+    by_factors: dict[tuple[str, ...], Any] = {}
+    for term, value in effects.items():
+        by_factors[_key(term)] = by_factors.get(_key(term), 0.0) + value
+    return [by_factors.get(_key(column), 0.0) for column in columns]
+
+
+def _key(term: str) -> tuple[str, ...]:
+    return tuple(sorted(term.split(":")))
 
 
 def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scenario:
     """Check one scenario's table, and make everything in it."""
     keys: schema.ScenarioKeys = parse(schema.ScenarioKeys, spec)
-    identity = {key: value for key, value in spec.items() if key != "title"}
-    identity["order"] = list(keys.covariates)
-    if "analysis" in identity:  # format 1 had no such key, so the outline holds it instead
-        identity["analysis"] = {k: v for k, v in keys.analysis.items() if k != "centre_products"}
-    resampled, relations = None, {}
+    identity, fitted = _identity(spec, keys), isinstance(keys.effects, str)
+    resampled, like = None, None
     if keys.data is not None:
         from jaxsel.study import like_data
 
         with place("data"):
             dataset = like_data.load(keys.data)
-            resampled, relations = like_data.resampled(dataset), dict(dataset.layout.factors)
-            implied: dict[str, Any] = {"sample": {"design": "cohort", "size": dataset.n_used}}
-            if keys.effects == "fitted":
-                implied |= like_data.fitted(dataset, keys.true_terms, keys.forced)
-                spec = {key: value for key, value in spec.items() if key != "effects"}
-        keys = parse(schema.ScenarioKeys, grids.merge(implied, spec))
+            resampled, like = like_data.resampled(dataset), dataset.layout
+            keys = parse(schema.ScenarioKeys, like_data.completed(spec, keys, dataset))
         arrays = (np.ascontiguousarray(a).data for a in jax.tree.leaves(dataset.data))
         identity["data"] = [dataset.layout.columns, [hashlib.sha256(a).hexdigest() for a in arrays]]
     else:
-        require(keys.effects != "fitted" and not keys.true_terms, "Fitted effects need `data`.")
+        require(not fitted, "Fitted effects need `data`.")
 
     covariates = build_covariates(keys.covariates, keys.correlations, resampled)
     with place("effects"):
-        effects: dict[str, float] = parse(dict[str, schema.Number], keys.effects)
-        for term in effects:
-            columns = covariates.columns_of(term)
-            require(
-                columns == [term], f"{term!r} has several columns: name one, as {columns[0]!r}."
-            )
+        effects, drawn = build_effects(keys.effects, covariates)
     with place("outcome"):
-        outcome, intercept, family = _outcome(keys.outcome)
-    with place("sample"):
-        design = _design(keys.sample, covariates, outcome)
+        outcome = build_outcome(keys.outcome, covariates, None if drawn else effects)
     with place("targets"):
-        targets: dict[str, float] = parse(schema.TargetKeys, keys.targets).model_dump(
-            exclude_none=True
-        )
+        targets = parse(schema.TargetKeys, keys.targets).model_dump(exclude_none=True)
         for name in targets:
-            require(isinstance(outcome, _TARGETS[name]), f"This outcome has no {name!r}.")
+            require(isinstance(outcome.draw, _TARGETS[name]), f"This outcome has no {name!r}.")
+        require(not (targets and drawn), "They cannot be met by effects that are drawn.")
     with place("terms"):
-        layout = _layout(keys, covariates, relations)
-    drawn = max(design.size, getattr(design, "population", None) or 0)
-    check_size(drawn, max(len(layout.columns), len(covariates.variables)))
+        layout = _layout(keys, covariates, like)
+    with place("sample"):
+        design = build_design(keys.sample, covariates, outcome, targets, len(layout.columns))
+    test = None
+    if keys.prediction:
+        test = design if keys.prediction is True else resized(design, keys.prediction)
+    for sample in filter(None, (design, test)):
+        people = max(sample.size, getattr(sample, "population", None) or 0)
+        check_size(people, max(len(layout.columns), len(covariates.variables)))
+    stratified = like is not None and dataset.data.strata is not None
+    offer = _offer(keys, outcome, design, stratified)
     with place("analysis"):
-        model = _model(parse(schema.AnalysisKeys, keys.analysis), family, outcome, design)
-    flips = _properties(outcome) == (True, ("y",)) and not isinstance(design, simulate.Matched)
+        model = offer.model()
+    flips = outcome.binary and not (offer.timed or offer.stratified)
     require(keys.null != "coin_flip" or flips, "null: coin flips need an unmatched 0/1 outcome.")
-    population = Population(covariates.source, effects, outcome, intercept)
+    require(
+        not keys.null or test in (None, design), "null: `prediction` cannot have a size of its own."
+    )
+    require(not (keys.null and drawn), "null: there are no effects to draw.")
+
+    after = covariates.consequences
+    population = Population(
+        covariates.source,
+        effects,
+        outcome.draw,
+        outcome.intercept,
+        drawn or None,
+        tuple(after.values()),
+        tuple(after),
+        stratified,
+    )
+    causes = [] if keys.null else [term for term in effects if effects[term] or term in drawn]
+    with place("measures"):
+        measures = OwnMeasures.of(keys.measures, covariates, layout, causes, outcome)
     return Scenario(
         f"{keys.name} ({grids.describe(parameters)})" if parameters else keys.name,
         keys.name,
@@ -145,40 +208,24 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
         keys.null,
         layout,
         model,
-        keys.prediction,
+        offer,
+        _aims(keys, fitted, covariates, layout, causes, model, outcome),
+        test,
+        measures,
         fingerprint(identity),
     )
 
 
-def _outcome(table: dict[str, Any]) -> tuple[Any, float, str | None]:
-    if callable(custom := table.get("distribution")):
-        rest = {key: value for key, value in table.items() if key != "distribution"}
-        return jax.tree_util.Partial(custom), parse(schema.BernoulliKeys, rest).intercept, None
-    (make, family), rest = parse_kind(table, "distribution", _OUTCOMES, "bernoulli")
-    options: dict[str, Any] = dict(parse(_PARAMETERS.get(make.name, schema.BernoulliKeys), rest))
-    low, high = options.get("follow_up") or (0, 0)
-    require(low <= high, "follow_up: the shortest time comes first.")
-    intercept = options.pop("intercept")
-    return make(**options), intercept, family
+def _identity(spec: Mapping[str, Any], keys: schema.ScenarioKeys) -> dict[str, Any]:
+    """What decides the stored results. A truth only decides how they are scored."""
+    scoring = ("title", "estimands", *["true_terms"] * (not isinstance(keys.effects, str)))
+    identity = {key: value for key, value in spec.items() if key not in scoring}
+    if "analysis" in identity:  # format 1 had no such key, so the outline holds it instead
+        identity["analysis"] = {k: v for k, v in keys.analysis.items() if k != "centre_products"}
+    return identity | {"order": list(keys.covariates)}
 
 
-def _design(table: dict[str, Any], covariates: Covariates, outcome: Any) -> Design:
-    (kind, make), rest = parse_kind(table, "design", _DESIGNS, "cohort")
-    options: dict[str, Any] = dict(parse(kind, rest))
-    if "match" in options:
-        for name in options["match"]:
-            require(name in covariates.names, unknown("covariate", name, covariates.names))
-        options["match"] = tuple(options["match"].items())
-    if "cases" in options:
-        binary, draws = _properties(outcome)
-        require(
-            binary is not False and "time" not in (draws or ()),
-            "Cases and controls need a bernoulli outcome.",
-        )
-    return make(**options)
-
-
-def _layout(keys: schema.ScenarioKeys, covariates: Covariates, relations: dict) -> Layout:
+def _layout(keys: schema.ScenarioKeys, covariates: Covariates, like: Layout | None) -> Layout:
     terms = list(covariates.variables) if keys.terms is None else covariates.spelt_out(keys.terms)
     require(terms, "There must be at least one.")
     require(len(set(terms)) == len(terms), "A term is listed twice.")
@@ -188,29 +235,57 @@ def _layout(keys: schema.ScenarioKeys, covariates: Covariates, relations: dict) 
     with place("forced"):
         layout = Layout.of(columns, groups, covariates.spelt_out(keys.forced))
     own = {term: frozenset(factors(term, covariates.names)) for term in terms}
-    return replace(layout, factors=own | relations)
+    if like is None:
+        return replace(layout, factors=own)
+    centring = like.centring if like.columns == layout.columns else None
+    return replace(layout, factors=own | dict(like.factors), centring=centring)
 
 
-def _properties(outcome: Any) -> tuple[bool | None, tuple[str, ...] | None]:
-    """Whether an outcome is 0 or 1, and the roles that it draws. A user's function does not say."""
-    if isinstance(outcome, jax.tree_util.Partial):
-        return None, None
-    return outcome.binary, outcome.draws
-
-
-def _model(keys: schema.AnalysisKeys, default: str | None, outcome: Any, design: Design) -> Model:
+def _offer(keys: schema.ScenarioKeys, outcome: Outcome, design: Design, stratified: bool) -> Offer:
     matched = isinstance(design, simulate.Matched)
-    options = dict(keys)
-    family: Any = options.pop("family") or ("conditional_logistic" if matched else default)
-    require(family is not None, "This outcome has no built-in family: give `family`.")
-    ties, (binary, draws) = options.pop("ties"), _properties(outcome)
-    model = make_model(family, **options)
-    if model.family.takes("time"):  # scenarios of several families may share `ties`
-        model = make_model(family, ties, **options)
-    family, name = model.family, model.family.name
-    require(binary is not False or not family.binary, f"The {name} family needs a 0/1 outcome.")
-    timed = draws is None or "time" in draws
-    require(timed or "time" not in family.needs, f"The {name} family needs event times.")
-    require(matched or "strata" not in family.needs, f"The {name} family needs a matched sample.")
-    cases = design.cases if isinstance(design, simulate.Matched) else 1
-    return model.adapted(Promised(tied=draws is None, most_cases=cases))
+    cases = (
+        design.cases
+        if isinstance(design, simulate.Matched)
+        else np.max(getattr(outcome.draw, "cases", 1))
+    )
+    return Offer(
+        "conditional_logistic" if matched else outcome.family,
+        outcome.binary,
+        outcome.roles is None or "time" in outcome.roles,
+        matched or stratified,
+        Promised(tied=outcome.family is None, most_cases=int(cases)),
+        keys.analysis,
+    )
+
+
+def _aims(
+    keys: schema.ScenarioKeys,
+    fitted: bool,
+    covariates: Covariates,
+    layout: Layout,
+    causes: list[str],
+    model: Model,
+    outcome: Outcome,
+) -> Aims:
+    """A cause that is left out biases the terms that it depends on, and attenuates the others."""
+    present = set(map(_key, layout.columns))
+    missing = [cause for cause in causes if _key(cause) not in present]
+    confounded = any(covariates.related(cause, term) for cause in missing for term in layout.terms)
+    suited = model.family.distribution is None or outcome.family is None
+    suited = suited or isinstance(outcome.draw, model.family.distribution or object)
+    same_scale = suited and (model.family.collapsible or not missing)
+    effective = set(map(_key, causes))
+    applies = [not confounded and (same_scale or _key(c) not in effective) for c in layout.columns]
+
+    estimands: Any = keys.estimands
+    estimands = (
+        dict.fromkeys(layout.columns, estimands) if isinstance(estimands, str) else estimands
+    )
+    for column in estimands:
+        require(column in layout.columns, f"estimands: {unknown('column', column, layout.columns)}")
+    true_terms = (
+        None if fitted or keys.true_terms is None else covariates.spelt_out(keys.true_terms)
+    )
+    with place("true_terms"):
+        layout.mask(true_terms or ())
+    return Aims(estimands, true_terms, applies, not confounded)

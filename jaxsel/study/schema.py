@@ -1,11 +1,19 @@
 """The keys of a study file, and messages that say where one is wrong."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 
 from jaxsel.batch.jobs import MAX_CELLS, MAX_COLUMNS, MAX_REPLICATES
 from jaxsel.errors import InputError, StudyError, unknown
@@ -18,6 +26,7 @@ T = TypeVar("T")
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Positive = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(gt=0, lt=1)]
+Probability = Annotated[Number, Field(ge=0, le=1)]
 Count = Annotated[int, Field(strict=True, gt=0)]
 
 
@@ -32,6 +41,8 @@ class StudyKeys(_Table):
     replicates: Count = Field(1000, le=MAX_REPLICATES)
     seed: int = 0
     benchmark: str | None = None
+    measures: dict[str, Callable] = {}
+    verdict: bool = False
     defaults: dict[str, Any] = {}
     scenarios: list[dict[str, Any]] = Field(min_length=1)
     methods: list[Any] = Field(min_length=1)
@@ -44,12 +55,21 @@ class MethodKeys(_Table):
     label: str | None = None
     setting: str | None = None
     scenarios: list[str] | None = None
+    analysis: dict[str, Any] = {}
+    resampling: dict[str, Any] | None = None
+
+
+class ResamplingKeys(_Table):
+    resamples: Count = Field(500, ge=20, le=100_000)
+    scheme: Literal["bootstrap", "m_of_n", "subsample"] = "bootstrap"
+    fraction: Share | None = None
 
 
 class DerivedKeys(_Table):
     weights: dict[str, Number] = Field(min_length=1)
     constant: Number = 0.0
-    transform: Literal["exp", "log", "sqrt", "square", "abs", "step", "expit"] | None = None
+    transform: str | None = None
+    distribution: Literal["binary"] | None = None
 
 
 class CorrelationKeys(_Table):
@@ -70,7 +90,7 @@ def _keys(*groups: type, without: Collection[str] = ()) -> dict[str, Any]:
 
 
 # A formula would be code. The others could not take effect here: they belong to the scenario.
-_NOT_DATA = ("formula", "strata", "forced", "at", "robust", "on_separation", "centre_products")
+_NOT_DATA = ("formula", "forced", "at", "robust", "on_separation", "centre_products")
 DataKeys = create_model(
     "DataKeys",
     __base__=_Table,
@@ -85,6 +105,8 @@ class BernoulliKeys(_Table):
 
 class NormalKeys(BernoulliKeys):
     sd: Positive = 1.0
+    snr: Positive | None = None
+    errors: dict[str, Any] | None = None
 
 
 class WeibullKeys(BernoulliKeys):
@@ -126,6 +148,12 @@ class AnalysisKeys(_ModelKeys):
     family: Any = None  # the outcome's own
 
 
+class OwnAnalysisKeys(AnalysisKeys):
+    """Of one method, over the scenario's."""
+
+    splines: dict[str, int | list[Number]] = Field({})
+
+
 class ScenarioKeys(_Table):
     name: str = Field(min_length=1)
     title: str = ""
@@ -134,6 +162,8 @@ class ScenarioKeys(_Table):
     data: Any = None
     effects: Any = {}
     true_terms: list[str] | None = None
+    estimands: dict[str, Number | str] | str = {}
+    measures: dict[str, Callable | None] | list[str] = []
     outcome: dict[str, Any] = {}
     targets: dict[str, Any] = {}
     sample: dict[str, Any] = {}
@@ -141,7 +171,7 @@ class ScenarioKeys(_Table):
     terms: list[str] | None = None
     forced: list[str] = []
     analysis: dict[str, Any] = {}
-    prediction: bool = False
+    prediction: StrictBool | Annotated[Count, Field(ge=2)] = False
 
 
 @contextmanager
@@ -153,7 +183,7 @@ def place(where: str) -> Iterator[None]:
         raise StudyError(f"{where}: {error}") from error
 
 
-def parse(kind: type[T] | Any, values: Any) -> T:
+def parse(kind: Any, values: Any) -> Any:
     """Check `values` against a table of keys, a dataclass or a type."""
     known = getattr(kind, "model_fields", None)
     if dataclasses.is_dataclass(kind):
@@ -164,7 +194,7 @@ def parse(kind: type[T] | Any, values: Any) -> T:
                 raise StudyError(unknown("key", key, known))
     try:
         if isinstance(kind, type) and issubclass(kind, BaseModel):
-            return kind.model_validate(values)  # type: ignore[return-value]
+            return kind.model_validate(values)
         return TypeAdapter(kind).validate_python(values)
     except ValidationError as error:
         first = error.errors()[0]

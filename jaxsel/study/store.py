@@ -17,8 +17,8 @@ from jaxsel.errors import StudyError, require
 from jaxsel.files import CHUNKS, MANIFEST, PARTIAL, resolved, write_atomically
 from jaxsel.study.chunks import Chunks
 from jaxsel.study.ledger import Code, Entry, Redefined, resolve
-from jaxsel.study.measures import TABLES
 from jaxsel.study.records import Label, Outline
+from jaxsel.study.tables import COMPARISONS, TABLES
 
 FORMAT = 2
 
@@ -58,7 +58,7 @@ class Store:
     def __init__(self, folder: str | PathLike) -> None:
         self.folder = Path(folder).expanduser()
         self._manifest = self.folder / MANIFEST
-        self.tables = {name: self.folder / f"{name}.csv" for name in TABLES}
+        self.tables = {name: self.folder / f"{name}.csv" for name in TABLES | COMPARISONS}
 
     def chunks(self, scenario: str) -> Chunks:
         """The files of a scenario, as they are now."""

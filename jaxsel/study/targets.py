@@ -87,8 +87,8 @@ def _solve(shared: tuple[Population, dict[str, Array]], root: Array) -> tuple:
         """`free` is the mean predictor, and the log of its SD or of the outcome's."""
         scale = jnp.exp(free[1]) / spread if "auc" in targets else 1.0
         moved = replace(population, effects=jax.tree.map(lambda b: b * scale, population.effects))
-        if "r2" in targets:
-            return replace(moved, outcome=Gaussian(spread * jnp.exp(free[1])))
+        if isinstance(outcome, Gaussian):
+            return replace(moved, outcome=replace(outcome, sd=spread * jnp.exp(free[1])))
         if targets.keys() & {"prevalence", "censoring"}:
             return replace(moved, intercept=free[0] - scale * centre)
         return moved

@@ -8,7 +8,8 @@ from jaxsel.errors import require, unknown
 from jaxsel.selection import METHODS, Method
 from jaxsel.study import grids
 from jaxsel.study.fingerprint import fingerprint
-from jaxsel.study.schema import MethodKeys, parse
+from jaxsel.study.resampled import Resampling
+from jaxsel.study.schema import MethodKeys, OwnAnalysisKeys, parse, place
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Variant:
     parameters: dict[str, Any]
     method: Method
     scenarios: list[str] | None
+    analysis: dict[str, Any]  # over the scenario's
+    resampling: Resampling | None
 
     @property
     def label(self) -> tuple[str, str]:
@@ -29,7 +32,8 @@ class Variant:
     @property
     def definition(self) -> list:
         """All that decides its results."""
-        return [type(self.method), self.method.changed_options()]
+        own = [self.analysis, self.resampling and vars(self.resampling)]
+        return [type(self.method), self.method.changed_options(), *filter(None, own)]
 
     @property
     def fingerprint(self) -> str:
@@ -48,9 +52,26 @@ def build_variants(entry: Any) -> Iterator[Variant]:
         options = {key: value for key, value in table.items() if key not in MethodKeys.model_fields}
         keys: MethodKeys = parse(MethodKeys, {k: v for k, v in table.items() if k not in options})
         method = _method(keys.method, options)
-        setting = keys.setting or ("" if parameters else method.label())
+        with place("analysis"):
+            parse(OwnAnalysisKeys, keys.analysis)
+        with place("resampling"):
+            resampling = None if keys.resampling is None else Resampling.of(keys.resampling)
+            require(
+                not (resampling and method.needs_validation), "A resample has no validation sample."
+            )
+        setting = keys.setting or ("" if parameters else _setting(method, keys))
         setting = ", ".join(filter(None, [setting, grids.describe(parameters)]))
-        yield Variant(keys.label or method.name, setting, parameters, method, keys.scenarios)
+        name = keys.label or method.name
+        yield Variant(name, setting, parameters, method, keys.scenarios, keys.analysis, resampling)
+
+
+def _setting(method: Method, keys: MethodKeys) -> str:
+    resampled = {} if keys.resampling is None else keys.resampling or {"scheme": "bootstrap"}
+    own = grids.describe(keys.analysis | resampled)
+    return (
+        ", ".join(part for part in (method.label(), own) if part not in ("", "default"))
+        or "default"
+    )
 
 
 def _method(given: Any, options: dict[str, Any]) -> Method:

@@ -71,6 +71,8 @@ class Family(ABC):
     optional: ClassVar[tuple[str, ...] | None] = None
     #: The role that labels the independent units, where they are not rows.
     unit: ClassVar[str | None] = None
+    #: True where leaving out an independent cause changes no other coefficient.
+    collapsible: ClassVar[bool] = False
     #: True where one Newton step is exact.
     quadratic: ClassVar[bool] = False
     dispersion: ClassVar[KnownDispersion] = KnownDispersion()
@@ -157,14 +159,14 @@ class Family(ABC):
         return (events, "events") if self.censored or events <= others else (others, "non-events")
 
     def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
-        """A scenario's `outcome` and `targets`, for outcomes like those of a fitted model.
+        """A scenario's `outcome`, for outcomes like those of `data` under a fitted model.
 
-        `predictor` holds the intercept, to which one that is returned is added. The model has
-        `width` coefficients.
+        The model has `width` coefficients. `predictor` holds any intercept, and is otherwise
+        centred.
         """
         if self.distribution is None:
             raise InputError(f"Outcomes cannot be drawn from the {self.name} family.")
-        return {"outcome": {"distribution": self.distribution.name}}
+        return {"distribution": self.distribution.name}
 
     # In a fit, under JAX.
 
@@ -217,6 +219,10 @@ class Family(ABC):
     ) -> Outcome:
         """The outcome whose information gives the standard errors of a Firth fit."""
         return outcome
+
+    def mean(self, predictor: Array) -> Array | None:
+        """The expected outcome, where the predictor alone decides it."""
+        return None
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
         """How well `predictor` (n,) predicts `data`."""

@@ -1,7 +1,8 @@
 """Conditional logistic regression for matched sets."""
 
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -22,6 +23,42 @@ from jaxsel.models.ordering import (
     unsorted,
 )
 from jaxsel.models.pattern import Pattern, batch_strata
+from jaxsel.pytrees import Values, record
+
+
+@record
+class WithinSets:
+    """The cases of each matched set, given how many it has, by their conditional probabilities."""
+
+    cases: Values  # (sets,)
+
+    name: ClassVar[str] = "within sets"
+    draws: ClassVar[tuple[str, ...]] = ("y",)
+    binary: ClassVar[bool] = True
+
+    def __call__(self, key: Array, predictor: Array, strata: Array) -> tuple[Array, None]:
+        def total(values: Array) -> Array:
+            return jax.ops.segment_sum(values, strata, len(self.cases))
+
+        def halve(step: Array, shift: Array) -> Array:
+            short = total(jax.nn.sigmoid(predictor + shift[strata])) < self.cases
+            return shift + jnp.where(short, reach, -reach) * 0.5 ** (step + 1)
+
+        def try_again(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            number, y = state
+            drawn = jax.random.uniform(jax.random.fold_in(key, number), y.shape, float) < risk
+            return number + 1, jnp.where((total(y) == self.cases)[strata], y, drawn)
+
+        # Independent draws, kept when their count is right. Any shift of a set's odds would do;
+        # the one that expects that count needs the fewest tries.
+        reach = jnp.abs(predictor).max() + 30
+        shift = lax.fori_loop(0, 40, halve, jnp.zeros(len(self.cases)))
+        risk, start = (
+            jax.nn.sigmoid(predictor + shift[strata]),
+            (jnp.int32(0), jnp.zeros(len(predictor))),
+        )
+        _, y = lax.while_loop(lambda s: (total(s[1]) != self.cases).any(), try_again, start)
+        return y, None
 
 
 class MatchedSets(NamedTuple):
@@ -82,6 +119,9 @@ class ConditionalLogistic(Family):
         cases = np.bincount(data.strata, weighted(data.y, data.weights))
         controls = np.bincount(data.strata, weighted(1 - data.y, data.weights))
         return int(np.minimum(cases, controls).sum()), "events"
+
+    def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
+        return {"distribution": WithinSets(np.bincount(data.strata, data.y))}
 
     def prepare(self, design: Array, data: Data) -> tuple[Array, MatchedSets]:
         used = jnp.ones(len(data.y), bool) if data.weights is None else data.weights > 0

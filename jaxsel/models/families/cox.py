@@ -12,6 +12,7 @@ from jaxsel.errors import require, unknown
 from jaxsel.models.concordance import concordance
 from jaxsel.models.data import Data, weighted
 from jaxsel.models.families.base import Family, PathEnd
+from jaxsel.models.families.curves import OwnCurves
 from jaxsel.models.families.risk_sets import Risks, RiskSets, TiedEvents
 from jaxsel.models.ordering import (
     group_bounds,
@@ -99,14 +100,7 @@ class Cox(Family):
         return self.changed(ties=self.ties if pattern.tied else "none", repeated=pattern.repeated)
 
     def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
-        """Only the share of censoring is kept: times are exponential and follow-up uniform."""
-        outcome = {"distribution": Weibull.name, "intercept": -float(predictor.mean())}
-        if censored := 1 - float(data.y.mean()):
-            return {
-                "outcome": outcome | {"follow_up": [0.0, 1.0]},
-                "targets": {"censoring": censored},
-            }
-        return {"outcome": outcome}
+        return {"distribution": OwnCurves.of(data, predictor)}
 
     def prepare(self, design: Array, data: Data) -> tuple[Array, Sorted]:
         events = weighted(data.y, data.weights)

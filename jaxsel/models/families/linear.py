@@ -1,5 +1,6 @@
 """Linear regression."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -17,16 +18,18 @@ from jaxsel.pytrees import Values, record
 
 @record
 class Gaussian:
-    """The predictor plus normal noise."""
+    """The predictor plus noise: normal, or a function `errors` of a normal with the same SD."""
 
     sd: Values = 1.0
+    errors: Callable[[Array], Array] | None = None
 
     name: ClassVar[str] = "normal"
     draws: ClassVar[tuple[str, ...]] = ("y",)
     binary: ClassVar[bool] = False
 
     def __call__(self, key: Array, predictor: Array) -> tuple[Array, None]:
-        return predictor + self.sd * jax.random.normal(key, predictor.shape, jnp.float64), None
+        noise = jax.random.normal(key, predictor.shape, jnp.float64)
+        return predictor + self.sd * (noise if self.errors is None else self.errors(noise)), None
 
 
 class Products(NamedTuple):
@@ -51,6 +54,7 @@ class Linear(Family):
     name = "linear"
     title = "Linear regression"
     optional = ("weights",)
+    collapsible = True
     quadratic = True
     dispersion = EstimatedDispersion()
     distribution = Gaussian
@@ -59,7 +63,7 @@ class Linear(Family):
     def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
         rows = np.ones(len(data.y)) if data.weights is None else data.weights
         sd = np.sqrt(rows @ (data.y - predictor) ** 2 / (rows.sum() - width))
-        return {"outcome": {"distribution": Gaussian.name, "sd": float(sd)}}
+        return {"distribution": Gaussian.name, "sd": float(sd)}
 
     def prepare(self, design: Array, data: Data) -> tuple[Array, Products]:
         matrix, y = cross_products(design, data.weights), weighted(data.y, data.weights)
@@ -97,6 +101,9 @@ class Linear(Family):
 
     def scores(self, design: Array, outcome: Products, coef: Array) -> Array:
         return outcome.rows * weighted(outcome.data.y - coef @ outcome.rows, outcome.data.weights)
+
+    def mean(self, predictor: Array) -> Array:
+        return predictor
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
         error = mean((data.y - predictor) ** 2, data)

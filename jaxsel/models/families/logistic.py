@@ -73,6 +73,9 @@ class Logistic(Family):
         leverage = _variance(coef @ design) * ((inverse @ design) * design).sum(axis=0)
         return outcome._replace(weights=weighted(1 + leverage, outcome.weights))
 
+    def mean(self, predictor: Array) -> Array:
+        return jax.nn.sigmoid(predictor)
+
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
         brier = mean((data.y - jax.nn.sigmoid(predictor)) ** 2, data)
         return {"concordance": concordance(predictor, data), "brier": brier}

@@ -42,6 +42,7 @@ class Poisson(Family):
     ratio = "rate_ratio"
     expects = "a count (0, 1, 2 and so on)"
     optional = ("weights",)
+    collapsible = True
     distribution = Counts
     path_end = PathEnd(lag=4, gain=1e-4, share=0.999)
 
@@ -85,6 +86,9 @@ class Poisson(Family):
         weights = outcome.data.weights
         matrix = cross_products(design, weighted(jnp.exp(_used(predictor, weights)), weights))
         return matrix, jnp.diag(matrix)
+
+    def mean(self, predictor: Array) -> Array:
+        return jnp.exp(predictor)
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
         error = mean((data.y - jnp.exp(_used(predictor, data.weights))) ** 2, data)
