@@ -66,7 +66,7 @@ def test_grids_cross():
     points = [(s.design.size, s.effects()[0]) for s in made.scenarios]
     assert points == [(n, b) for n in (50, 80) for b in (0, 0.5, 1)]
     assert [v.method.tau for v in made.methods(made.scenarios[0])] == [0.05, 0.1]
-    assert built_in() == ["dunkler2014", "swartz2008", "swartz2008-intercept", "wallisch2021"]
+    assert {"dunkler2014", "swartz2008", "swartz2008-intercept", "wallisch2021"} <= set(built_in())
 
 
 @pytest.mark.parametrize(

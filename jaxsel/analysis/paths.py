@@ -44,8 +44,6 @@ def path_tables(path: PenaltyPath, dataset: Dataset, criterion: str | None) -> d
     }
 
 
-
-
 def size_tables(sizes: BySize, dataset: Dataset) -> dict:
     """A result's `by_size` and notices."""
     names, known = np.array(list(dataset.layout.terms), object), ~np.isnan(sizes.log_likelihood)
@@ -58,5 +56,3 @@ def size_tables(sizes: BySize, dataset: Dataset) -> dict:
     }
     table = pd.DataFrame(columns).rename_axis("size")[known]
     return {"by_size": table, "notices": [] if sizes.exact else [Notice("by_size", _UNFINISHED)]}
-
-
