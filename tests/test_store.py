@@ -70,6 +70,18 @@ def test_format_1_can_be_extended(tmp_path, computed):
     assert {replicate for _, replicate in computed} == set(range(20, 25))
 
 
+@pytest.mark.parametrize("family", ["logistic", "cox"])
+def test_a_comparison_in_format_1_can_be_extended(tmp_path, family):
+    folder = shutil.copytree(REFERENCE / "compare-format-1" / family, tmp_path / "run")
+    before = jaxsel.load(folder).replicates(0).filter(like="coef.")
+    roles = {"time": "years"} if family == "cox" else {"exclude": ["years"]}
+    options = {"outcome": "stroke", "family": family, "methods": [jaxsel.Full()], **roles}
+    result = jaxsel.compare(jaxsel.example_path(), replicates=12, out=folder, **options)
+    after = result.replicates(0).filter(like="coef.")
+    assert len(after) == 12
+    assert_frame_equal(after[:10], before, rtol=1e-5)
+
+
 def test_a_manifest_may_record_less_than_this_version_does(tmp_path):
     jaxsel.run(STUDY, 2, out=tmp_path)
     manifest = json.loads((tmp_path / "manifest.json").read_text())

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from jaxsel.data.dataset import Source, load_dataset
+from jaxsel.errors import StudyError
 from jaxsel.options import AnalysisOptions, HardwareOptions, among, takes_options
 from jaxsel.selection import (
     ABE,
@@ -21,6 +22,7 @@ from jaxsel.selection import (
 from jaxsel.study.definition import Study
 from jaxsel.study.result import StudyResult
 from jaxsel.study.runner import run
+from jaxsel.study.store import Store
 
 
 @takes_options
@@ -79,7 +81,8 @@ def compare(
         "analysis": {name: settings[name] for name in analysis} | {"intercept": model.intercept},
         "prediction": True,
     }
-    if model.family.censored:
+    exponential = model.family.censored and _has_exponential_times(out)
+    if model.family.censored and not exponential:
         sparse["outcome"] = {"distribution": "own"}
     scenarios, note = [sparse], "The truth is the model of the stated terms, fitted to these data."
     if true_terms is None:
@@ -89,6 +92,8 @@ def compare(
             "effect, which favours selecting at 0.05. In the dense one every term has a shrunken "
             "effect, which favours keeping them."
         )
+    if exponential:
+        note += " Event times are exponential, as in the results that were already in this folder."
     study = Study(
         name="compare",
         title=f"Methods on data like {source}",
@@ -99,3 +104,12 @@ def compare(
     )
     hardware = among(HardwareOptions, options)
     return run(study, replicates, seed, out, progress=progress, **hardware)
+
+
+def _has_exponential_times(out: str | PathLike | None) -> bool:
+    """Whether a folder was begun by version 0.1, which did not take the data's own hazard."""
+    try:
+        scenarios = [] if out is None else Store(out).manifest().study.get("scenarios", [])
+    except StudyError:  # there is nothing to resume, or the run will say what is wrong
+        return False
+    return any(s.get("name") == "like_data" and "outcome" not in s for s in scenarios)
