@@ -90,5 +90,6 @@ class Pivoting(NamedTuple):
 
 
 def _pivoted(tableau: Array, at: Array, sign: Array | float) -> Array:
-    row = pick(tableau, at)
+    # A plain slice would be fused into the update, which could then not be made in place.
+    row = tableau.at[jnp.stack([at, at])].get(mode="promise_in_bounds").max(axis=0)
     return pivot(tableau, row, at, pick(row, at), sign, True)
