@@ -6,11 +6,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from jaxsel.analysis.single import Result
+from jaxsel.analysis.single import Result, effects_view
 from jaxsel.report.choice_layout import score_name
 from jaxsel.report.figures import BLUE, GREY, canvas, legend, line_style
 
 _NAMED = 20  # lines of a path; the others are grey
+_ROUNDING = 1e-12
 
 
 def choice_figures(result: Result) -> dict[str, Figure]:
@@ -34,13 +35,13 @@ def _penalty_axis(axes: Axes, result: Result) -> None:
 
 
 def _path(result: Result, path: pd.DataFrame) -> Figure:
-    dataset = result.dataset
-    spread = np.sqrt(
-        np.diag(np.atleast_2d(np.cov(dataset.data.x.T, fweights=dataset.data.weights)))
-    )
-    scaled = path[list(dataset.layout.columns)] * spread
-    scaled = scaled.loc[:, (scaled != 0).any()]
-    entries = (scaled != 0).to_numpy().argmax(axis=0)
+    dataset, first = result.dataset, result.dataset.model.intercepts
+    x, view = dataset.data.x, effects_view(dataset)
+    if view is not None:  # inside an interaction, an effect is shown at its partners' stated values
+        x, path = x @ np.linalg.inv(view)[first:, first:], path.dot(view.T).set_axis(path.columns, axis=1)
+    scaled = path.iloc[:, first:] * x.std(axis=0)
+    scaled = scaled.loc[:, (scaled.abs() > _ROUNDING).any()]
+    entries = (scaled.abs() > _ROUNDING).to_numpy().argmax(axis=0)
     order = scaled.columns[np.lexsort((-scaled.iloc[-1].abs(), entries))]
     figure = canvas(7.5, 4.2, "Coefficients per SD along the path")
     axes = figure.subplots()
@@ -82,6 +83,10 @@ def _by_size(result: Result, sizes: pd.DataFrame) -> Figure:
     axes = figure.subplots()
     axes.plot(sizes["score"], "o-", color=GREY, markersize=4)
     axes.plot(sizes["score"][sizes["terms"] == tuple(result.selected)], "o", color=BLUE)
+    best = sizes["score"].min()
+    rise = 4 * max(sizes["score"].iloc[-1] - best, 10)
+    if sizes["score"].max() > best + rise:  # the smallest models would flatten the rest
+        axes.set_ylim(best - rise / 20, best + rise)
     axes.set_xlabel("Terms, besides forced ones (blue: selected)")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure
