@@ -1,4 +1,5 @@
 # jaxsel with its tests and every benchmark peer: conda env create -f environment.yml
+# adelie needs NumPy 1, and so an environment of its own: set ADELIE_PYTHON to its interpreter.
 name: jaxsel
 channels:
   - conda-forge
@@ -18,4 +19,3 @@ dependencies:
   - r-survival
   - pip:
       - -e .[dev,bench]
-      - adelie

@@ -97,7 +97,9 @@ def race(
 
         for timing in timings:
             line = [sys.executable, "-m", "experiments.benchmark.entrant"]
-            if timing.name not in _IN_PYTHON:
+            if timing.name == "adelie paths":  # it needs NumPy 1, which JAX does not allow
+                line[0] = os.environ.get("ADELIE_PYTHON", sys.executable)
+            elif timing.name not in _IN_PYTHON:
                 line = ["Rscript", Path(__file__).with_name("peers.R")]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
             cache = {"JAXSEL_CACHE_DIR": name}
