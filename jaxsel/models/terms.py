@@ -66,8 +66,9 @@ class Layout:
         """
         names = [f"x{j + 1}" for j in range(columns)] if isinstance(columns, int) else list(columns)
         require(len(set(names)) == len(names), "Column names must be unique.")
+        index = {name: j for j, name in enumerate(names)}
         groups = {
-            term: tuple(positions(members, names, "column"))
+            term: tuple(positions(members, index, "column"))
             for term, members in (terms or {}).items()
         }
         grouped = [j for members in groups.values() for j in members]
@@ -130,9 +131,11 @@ class Layout:
         return terms._replace(centring=centring._replace(factor=factor))
 
 
-def positions(wanted: Iterable[TermName], names: Sequence[str], kind: str) -> list[int]:
+def positions(
+    wanted: Iterable[TermName], names: Sequence[str] | dict[str, int], kind: str
+) -> list[int]:
     """The positions in `names` of items given by name or by position."""
-    index = {name: j for j, name in enumerate(names)}
+    index = names if isinstance(names, dict) else {name: j for j, name in enumerate(names)}
     found = []
     for item in [wanted] if isinstance(wanted, str) else wanted:
         if isinstance(item, int | np.integer) and not isinstance(item, bool):

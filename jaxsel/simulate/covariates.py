@@ -1,7 +1,8 @@
 """Covariates: correlated draws or resampled rows, and functions of them."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Protocol
 
 import jax
@@ -28,9 +29,10 @@ class Source(Protocol):
 class Copula:
     """Margins applied to correlated standard normals."""
 
-    margins: tuple[Margin, ...]
+    margins: tuple[Margin, ...]  # one for each run of covariates that share it
     root: Values  # the Cholesky factor of the normals' correlation matrix
     names: tuple[str, ...] = static()
+    runs: tuple[int, ...] = static()  # their lengths
 
     @classmethod
     def of(
@@ -45,8 +47,15 @@ class Copula:
             require(first != second, f"{first!r} cannot be correlated with itself.")
             i, j = names.index(first), names.index(second)
             matrix[i, j] = matrix[j, i] = value
+        return cls.of_matrix(margins, matrix)
+
+    @classmethod
+    def of_matrix(cls, margins: Mapping[str, Margin], matrix: np.ndarray) -> "Copula":
+        """With the whole correlation matrix of the normals."""
+        runs = [list(run) for _, run in itertools.groupby(margins.values(), id)]
+        shared, lengths = tuple(run[0] for run in runs), tuple(map(len, runs))
         try:
-            return cls(tuple(margins.values()), np.linalg.cholesky(matrix), tuple(names))
+            return cls(shared, np.linalg.cholesky(matrix), tuple(margins), lengths)
         except np.linalg.LinAlgError:
             raise InputError(
                 "The correlation matrix is not positive definite: its smallest eigenvalue is "
@@ -55,7 +64,14 @@ class Copula:
 
     def __call__(self, key: Array, size: int) -> Columns:
         z = self.root @ jax.random.normal(key, (len(self.names), size), jnp.float64)
-        return {name: self.margins[j](z[j]) for j, name in enumerate(self.names)}
+        runs = zip(self.margins, jnp.split(z, np.cumsum(self.runs)[:-1]), strict=False)
+        rows = [row for margin, run in runs for row in jnp.unstack(jax.vmap(margin)(run))]
+        return dict(zip(self.names, rows, strict=True))
+
+    def margin_of(self) -> dict[str, Margin]:
+        """Each covariate's margin."""
+        runs = itertools.starmap(itertools.repeat, zip(self.margins, self.runs, strict=True))
+        return dict(zip(self.names, itertools.chain(*runs), strict=True))
 
 
 @record
@@ -73,9 +89,8 @@ class Resampled:
         return dict(zip(self.names, jnp.asarray(self.table)[rows].T, strict=True))
 
 
-def factors(term: str, names: Iterable[str]) -> list[str]:
+def factors(term: str, names: Collection[str]) -> list[str]:
     """The covariates whose product is `term`: itself, or ``a`` and ``b`` for ``a:b``."""
-    names = list(names)
     parts = [term] if term in names else term.split(":")
     for part in parts:
         if part not in names:

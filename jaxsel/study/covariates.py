@@ -1,7 +1,9 @@
 """The covariates of a scenario, from their tables."""
 
 import itertools
-from collections.abc import Callable, Mapping
+import json
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Annotated, Any, NamedTuple
@@ -14,7 +16,8 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxsel import simulate
 from jaxsel.batch.jobs import MAX_COLUMNS, check_size
-from jaxsel.errors import require, unknown
+from jaxsel.errors import InputError, require, unknown
+from jaxsel.models import Layout
 from jaxsel.pytrees import record, static
 from jaxsel.simulate.covariates import Assigned, Columns, Source, factors
 from jaxsel.simulate.population import OUTCOME
@@ -109,6 +112,22 @@ class _Indicator:
         return (columns[self.name] == self.level).astype(float)
 
 
+@dataclass(frozen=True)
+class _Names(Collection[str]):
+    """Variables and their columns. Finding one of a thousand variables lists nothing."""
+
+    variables: dict[str, list[str]]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.variables or any(name in own for own in self.variables.values())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self.variables, *itertools.chain(*self.variables.values())]))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 @dataclass
 class Covariates:
     """How to draw a scenario's covariates, and what they are called.
@@ -123,6 +142,8 @@ class Covariates:
         The independent draws on which each variable depends, where that is known.
     consequences
         The variables that are derived from the outcome, in order.
+    layouts
+        Those made so far, by their terms, for the points of a grid to share.
     """
 
     source: Source
@@ -130,11 +151,13 @@ class Covariates:
     families: dict[str, list[str]] = field(default_factory=dict)
     roots: dict[str, frozenset[str]] = field(default_factory=dict)
     consequences: dict[str, Any] = field(default_factory=dict)
+    layouts: dict[tuple, Layout] = field(default_factory=dict)
+    _covariances: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
 
     @property
-    def names(self) -> list[str]:
+    def names(self) -> Collection[str]:
         """Everything that an effect, a weight or a match may name."""
-        return list(dict.fromkeys([*self.variables, *itertools.chain(*self.variables.values())]))
+        return _Names(self.variables)
 
     def spelt_out(self, names: list[str]) -> list[str]:
         """`names`, with each family replaced by its members."""
@@ -150,12 +173,10 @@ class Covariates:
 
     def covariance(self, names: list[str]) -> np.ndarray:
         """The exact covariance matrix of normal covariates."""
+        if (known := self._covariances.get(tuple(names))) is not None:
+            return known
         copula = self.source.source if isinstance(self.source, simulate.Derived) else self.source
-        drawn = (
-            dict(zip(copula.names, copula.margins, strict=True))
-            if isinstance(copula, simulate.Copula)
-            else {}
-        )
+        drawn = copula.margin_of() if isinstance(copula, simulate.Copula) else {}
         for name in names:
             normal = isinstance(drawn.get(name), simulate.Normal)
             require(
@@ -164,7 +185,7 @@ class Covariates:
         assert isinstance(copula, simulate.Copula)
         position = {name: j for j, name in enumerate(drawn)}
         root = np.array([copula.root[position[name]] * vars(drawn[name])["sd"] for name in names])
-        return root @ root.T
+        return self._covariances.setdefault(tuple(names), root @ root.T)
 
     def columns_of(self, term: str) -> list[str]:
         """The design columns of a variable or an interaction."""
@@ -177,6 +198,23 @@ def build_covariates(
     tables: Mapping[str, Any], correlations: list, resampled: Covariates | None
 ) -> Covariates:
     """Drawn covariates, or else `resampled` ones, followed by those derived from them."""
+    try:
+        text = json.dumps([tables, correlations])
+    except (TypeError, ValueError):  # they hold a user's own objects
+        return _build(tables, correlations, resampled)
+    return _from_text(text) if resampled is None else _build(tables, correlations, resampled)
+
+
+@lru_cache(maxsize=16)
+def _from_text(text: str) -> Covariates:
+    """The points of a grid share one correlation matrix, which may take megabytes."""
+    tables, correlations = json.loads(text)
+    return _build(tables, correlations, None)
+
+
+def _build(
+    tables: Mapping[str, Any], correlations: list, resampled: Covariates | None
+) -> Covariates:
     built = resampled or Covariates(None, {})  # type: ignore[arg-type]
     margins: dict[str, Any] = {}
     derived: dict[str, Any] = {}
@@ -225,11 +263,13 @@ def build_covariates(
         require(
             resampled is None or not correlations, "Resampled rows have their own correlations."
         )
-        pairs = [pair for table in correlations for pair in _pairs(table, built, list(margins))]
+        matrix = np.eye(len(margins))
+        for table in correlations:
+            members, block = _correlations(table, built, list(margins))
+            matrix[np.ix_(members, members)] = block
         if resampled is None:
-            require(margins or not pairs, "There are no drawn covariates.")
-            built.source = simulate.Copula.of(margins, pairs)
-            built.roots = _roots(list(margins), pairs, causes)
+            built.source = simulate.Copula.of_matrix(margins, matrix)
+            built.roots = _roots(list(margins), matrix, causes)
     require(resampled or margins, "Give `covariates` to draw, or `data` to resample.")
     if derived:
         built.source = simulate.Derived(built.source, tuple(derived.values()), tuple(derived))
@@ -242,7 +282,7 @@ class _Derivation(NamedTuple):
     binary: bool
 
 
-def _from_table(table: dict[str, Any], earlier: list[str]) -> Any:
+def _from_table(table: dict[str, Any], earlier: Collection[str]) -> Any:
     if "weights" not in table:
         return build_margin(table)
     keys: DerivedKeys = parse(DerivedKeys, table)
@@ -262,25 +302,22 @@ def build_margin(table: Mapping[str, Any]) -> Any:
 
 
 def _roots(
-    drawn: list[str], pairs: list[tuple[str, str, float]], causes: dict[str, list[str]]
+    drawn: list[str], matrix: np.ndarray, causes: dict[str, list[str]]
 ) -> dict[str, frozenset[str]]:
     """Covariates that are joined by correlations share one root."""
-    position = {name: j for j, name in enumerate(drawn)}
-    linked = np.zeros((len(drawn),) * 2, bool)
-    for first, second, value in pairs:
-        linked[position[first], position[second]] = value != 0
-    groups = connected_components(linked, directed=False)[1] if pairs else range(len(drawn))
+    groups = connected_components(matrix != 0, directed=False)[1]
     roots = {name: frozenset([str(group)]) for name, group in zip(drawn, groups, strict=True)}
     for name, own in causes.items():
         roots[name] = frozenset().union(*(roots.get(cause, [OUTCOME]) for cause in own))
     return roots
 
 
-def _pairs(table: Any, built: Covariates, drawn: list[str]) -> list[tuple[str, str, float]]:
+def _correlations(table: Any, built: Covariates, drawn: list[str]) -> tuple[list[int], np.ndarray]:
+    """The positions of the covariates that a table names, and their correlation matrix."""
     keys: CorrelationKeys = parse(CorrelationKeys, table)
     names = built.spelt_out(keys.between)
-    for name in names:
-        require(name in drawn, unknown("drawn covariate", name, drawn))
+    for name in sorted(set(names) - set(drawn)):
+        raise InputError(unknown("drawn covariate", name, drawn))
     given = [form for form in (keys.value, keys.ar1, keys.matrix) if form is not None]
     require(len(given) == 1, "Give one of `value`, `ar1` and `matrix`.")
     lags = np.abs(np.subtract.outer(*[np.arange(len(names))] * 2))
@@ -292,7 +329,6 @@ def _pairs(table: Any, built: Covariates, drawn: list[str]) -> list[tuple[str, s
         matrix = np.array(keys.matrix)
         proper = (matrix == matrix.T).all() and (np.diag(matrix) == 1).all()
         require(proper, "The matrix must be symmetric, with ones on its diagonal.")
-    return [
-        (names[i], names[j], matrix[i, j])
-        for i, j in zip(*np.triu_indices(len(names), 1), strict=True)
-    ]
+    for name, times in Counter(names).items():
+        require(times == 1, f"{name!r} cannot be correlated with itself.")
+    return [drawn.index(name) for name in names], np.where(lags == 0, 1.0, matrix)

@@ -163,7 +163,9 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
             require(isinstance(outcome.draw, _TARGETS[name]), f"This outcome has no {name!r}.")
         require(not (targets and drawn), "They cannot be met by effects that are drawn.")
     with place("terms"):
-        layout = _layout(keys, covariates, like)
+        choice = keys.terms is None, tuple(keys.terms or ()), tuple(keys.forced)
+        layout = covariates.layouts.get(choice) or _layout(keys, covariates, like)
+        covariates.layouts[choice] = layout
     with place("sample"):
         design = build_design(keys.sample, covariates, outcome, targets, len(layout.columns))
     test = None

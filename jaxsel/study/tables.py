@@ -97,8 +97,8 @@ def _by_method(tally: Tally, methods: pd.DataFrame) -> dict[str, pd.DataFrame]:
         "selection": rates.rename(columns={"value": "percent"}),
         "summary": pd.concat([whole, *details], ignore_index=True),
         "estimates": _long(
-            Measure(*(a.swapaxes(0, 1) for a in _stack(estimates))),
-            _named("term", outline.columns),
+            Measure(*(a.swapaxes(0, 1)[tally.tabled] for a in _stack(estimates))),
+            _named("term", [outline.columns[j] for j in tally.tabled]),
             methods,
             _named("statistic", estimates),
         ),

@@ -12,6 +12,7 @@ from jaxsel.study.truth import Block, Truth, having
 PAIRED = ("bias", "squared_error", "coverage")
 _ALWAYS = ("status", "usable", "selected", "coef", "se", "lower", "upper")
 _MOST_PAIRED = 5000  # pairs of methods times columns
+_MANY_COLUMNS = 100  # from which the estimates of noise would be most of a study's output
 _SHOWN_COLUMNS, _SHOWN_REPLICATES = 3, 512
 
 
@@ -33,7 +34,12 @@ class Tally:
         rank = (2 * np.array(outline.forced) + true)[outline.term_of_column]
         self.by_interest = np.argsort(-rank, kind="stable")
         pairs = max(len(outline.methods) * (len(outline.methods) - 1) // 2, 1)
-        self.paired = np.sort(self.by_interest[: max(_MOST_PAIRED // pairs, 1)])
+        stated = np.array([value is not None for value in outline.estimands or [None]])
+        noted = (rank > 0) | stated | (np.arange(len(rank)) == self.by_interest[0])
+        #: The columns that have rows in the tables of estimates.
+        self.tabled = np.flatnonzero(noted | (len(rank) < _MANY_COLUMNS) | outline.drawn)
+        paired = self.by_interest[np.isin(self.by_interest, self.tabled)]
+        self.paired = np.sort(paired[: max(_MOST_PAIRED // pairs, 1)])
         self.shown = self.by_interest[:_SHOWN_COLUMNS]
 
     def add(self, block: Block) -> None:
