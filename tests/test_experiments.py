@@ -2,11 +2,22 @@
 
 import sys
 
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from support import data_file
 
 import jaxsel
-from experiments import changed_prior, dunkler, own_family, own_selector, ranking, sbc, swartz
+from experiments import (
+    changed_prior,
+    dunkler,
+    hastie,
+    own_family,
+    own_selector,
+    ranking,
+    sbc,
+    swartz,
+)
 from experiments.benchmark import __main__ as benchmark
 from experiments.benchmark.cells import Cell
 
@@ -70,6 +81,19 @@ def test_own_selectors():
 def test_own_family():
     means = jaxsel.run(own_family.STUDY).estimates.query("term == 'x1' and statistic == 'mean'")
     assert_allclose(means["value"], 0.6, atol=0.07)
+
+
+def test_rs_normals():
+    assert_allclose(hastie.r_normals()(3), [1.26295428, -0.32623336, 1.32979926])
+
+
+@pytest.mark.slow
+def test_hastie_replicate_by_replicate():
+    published = pd.read_csv(data_file("hastie2020_replicates.csv")).query("setting == 'low'")
+    found = hastie.agreement(hastie.rerun("low"), published)
+    exact = found.loc[["best_subset", "forward"], ["risk within 1e-5", "same size"]]
+    assert (exact == 1200).all(axis=None)
+    assert found.loc["lasso", "within 1%"] >= 1190
 
 
 def test_the_ranking_study_has_its_sizes():

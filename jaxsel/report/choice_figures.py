@@ -38,7 +38,10 @@ def _path(result: Result, path: pd.DataFrame) -> Figure:
     dataset, first = result.dataset, result.dataset.model.intercepts
     x, view = dataset.data.x, effects_view(dataset)
     if view is not None:  # inside an interaction, an effect is shown at its partners' stated values
-        x, path = x @ np.linalg.inv(view)[first:, first:], path.dot(view.T).set_axis(path.columns, axis=1)
+        x, path = (
+            x @ np.linalg.inv(view)[first:, first:],
+            path.dot(view.T).set_axis(path.columns, axis=1),
+        )
     scaled = path.iloc[:, first:] * x.std(axis=0)
     scaled = scaled.loc[:, (scaled.abs() > _ROUNDING).any()]
     entries = (scaled.abs() > _ROUNDING).to_numpy().argmax(axis=0)
