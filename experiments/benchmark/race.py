@@ -145,9 +145,9 @@ def disagreement(cell: Cell, ours: Timing, peer: Timing) -> tuple[str, bool]:
     if cell.method == "best_subset":
         share = np.mean((first != 0) != (second != 0))
         return f"{100 * share:.1f}% of choices", share == 0
-    if cell.method == "lasso":  # glmnet's own tolerance moves its choice by a penalty at times
+    if cell.method == "lasso":  # glmnet's folds have grids of their own, which can move its choice
         gap = np.median(np.abs(first - second).max(axis=1))
-        return f"{gap:.0e} in coef (median)", gap < 0.02
+        return f"{gap:.0e} in coef (median)", gap < 0.05
     gap = np.abs(first - second).max()
     if cell.method == "ssvs":  # the spikes differ: a point mass, 1e-6, and 0.001 for JAGS to mix
         return f"{gap:.2f} in inclusion", gap < 0.05 + 2 / np.sqrt(peer.ess)

@@ -265,8 +265,8 @@ def _build(
         )
         matrix = np.eye(len(margins))
         for table in correlations:
-            members, block = _correlations(table, built, list(margins))
-            matrix[np.ix_(members, members)] = block
+            places, block = _correlations(table, built, list(margins))
+            matrix[np.ix_(places, places)] = block
         if resampled is None:
             built.source = simulate.Copula.of_matrix(margins, matrix)
             built.roots = _roots(list(margins), matrix, causes)
