@@ -68,12 +68,27 @@ class ReadingOptions(TypedDict, total=False):
     ]
 
 
-class DesignOptions(TypedDict, total=False):
-    """The role of each column, and the terms that are made of them."""
+class RoleOptions(TypedDict, total=False):
+    """The roles that new data may have under other names."""
 
     outcome: Annotated[str | None, Option("The outcome column.")]
     event: Annotated[Value | None, Option("The value that is modelled, unless it is 1 or true.")]
     time: Annotated[str | None, Option("Cox: the column of follow-up times.")]
+    entry: Annotated[str | None, Option("Cox: a row is at risk for entry < t <= time.")]
+    exposure: Annotated[str | None, Option("Poisson: person-time, whose logarithm is an offset.")]
+    weights: Annotated[str | None, Option("Frequencies: the same as repeated rows.")]
+    sampling_weights: Annotated[
+        str | None, Option("Survey or inverse-probability weights. Errors and tests are robust.")
+    ]
+    cluster: Annotated[
+        Names | None, Option("Columns of the independent units. Errors and tests are robust.")
+    ]
+
+
+class DesignOptions(RoleOptions, total=False):
+    """The role of each column, and the terms that are made of them."""
+
+    offset: Annotated[str | None, Option("A column that is added to the predictor as it is.")]
     strata: Annotated[Names | None, Option("Columns of Cox strata, or of the matched sets.")]
     terms: Annotated[
         Names | None, Option("Columns, and interactions as a:b. Default: all other columns.")
@@ -91,7 +106,10 @@ class DesignOptions(TypedDict, total=False):
     forced: Annotated[Names, Option("Terms that are always kept.", ())]
     at: Annotated[
         Mapping[str, Value] | None,
-        Option("The values at which effects inside interactions are stated. Default: the means."),
+        Option(
+            "The values at which effects inside interactions are stated. "
+            "Default: each level, or the quartiles."
+        ),
     ]
 
 
@@ -132,6 +150,13 @@ class BatchOptions(ModelOptions, HardwareOptions, total=False):
     time: Annotated[Any, Option("(replicates, n) Cox follow-up times.")]
     strata: Annotated[Any, Option("(replicates, n) Cox strata, or the matched sets.")]
     weights: Annotated[Any, Option("(replicates, n) frequency weights, zero for padding.")]
+    entry: Annotated[Any, Option("(replicates, n) a Cox row is at risk for entry < t <= time.")]
+    offset: Annotated[Any, Option("(replicates, n) added to the predictor.")]
+    exposure: Annotated[Any, Option("(replicates, n) Poisson person-time.")]
+    cluster: Annotated[Any, Option("(replicates, n) the independent units.")]
+    sampling_weights: Annotated[
+        Any, Option("(replicates, n) survey or inverse-probability weights.")
+    ]
     names: Annotated[
         Sequence[str] | None,
         Option("The columns' names. Default: x1, x2 and so on. A term a:b is an interaction."),

@@ -20,7 +20,9 @@ COHORT = {"family": "cox", "outcome": "stroke", "time": "years"}
 
 def folds(family, count=5, **roles):
     data = Data(None, **{name: np.asarray(values) for name, values in roles.items()})
-    return np.asarray(jax.jit(lambda d: random_folds(jax.random.key(3), count, d, family))(data))
+    return np.asarray(
+        jax.jit(lambda d: random_folds(jax.random.key(3), count, d, Model(family)))(data)
+    )
 
 
 @pytest.mark.usefixtures("float64")

@@ -34,7 +34,9 @@ def select_batch(
     method
         Such as ``Backward(alpha=0.05)``.
     """
-    model = make_model(**among(ModelOptions, options))
+    model = make_model(
+        **among(ModelOptions, options), roles=[k for k, v in options.items() if v is not None]
+    )
     batch = as_batch(model, X, {**options, "y": y})
     columns, names = batch.x.shape[2], options["names"]
     if names is not None:

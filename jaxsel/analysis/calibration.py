@@ -63,12 +63,18 @@ def calibrate(
     w
         Run each SSVS method at these prior inclusion probabilities.
     scheme
-        ``"permutation"`` shuffles the outcomes, with their times, within strata or matched sets.
+        ``"permutation"`` shuffles the outcomes within strata or matched sets, each with its
+        times, offset and sampling weight.
         ``"coin_flip"`` is the paper's, for logistic models: it makes half of the rows events.
     """
     require(scheme in get_args(NullScheme), unknown("scheme", scheme, get_args(NullScheme)))
     check_replicates("replicates", replicates, least=2)
-    dataset = load_dataset(frame, **options)
+    dataset = load_dataset(frame, **options).spelt_out()
+    require(
+        dataset.data.cluster is None,
+        "Shuffled outcomes would lose their dependence within clusters, and so hide the false "
+        "selections that it causes. With `cluster`, use `stability`.",
+    )
     layout, model = dataset.layout, dataset.specialised()
     flips = model.family.binary and not model.family.needs
     require(

@@ -35,8 +35,14 @@ def as_batch(model: Model, x: Any, given: Mapping[str, Any]) -> Data:
                 "shape",
             )
     shape = np.broadcast_shapes(*(values.shape for values in vectors.values()))
-    model.family.check(Data(x, **{name: np.broadcast_to(a, shape) for name, a in vectors.items()}))
-    vectors = {name: np.broadcast_to(a, (replicates, rows)) for name, a in vectors.items()}
+    if "exposure" in vectors:
+        padding, exposure = vectors.get("weights", 1) == 0, vectors["exposure"]
+        if ((exposure <= 0) & ~padding).any():
+            raise DataError("exposure must be above zero.", "negative_exposure")
+        vectors["exposure"] = np.where(padding, 1.0, exposure)
+    data = Data.of(x, **{name: np.broadcast_to(a, shape) for name, a in vectors.items()})
+    model.family.check(data)
+    vectors = {name: np.broadcast_to(a, (replicates, rows)) for name, a in data.roles().items()}
     return Data(np.broadcast_to(x, (replicates, rows, columns)), **vectors)
 
 

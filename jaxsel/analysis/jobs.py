@@ -9,6 +9,7 @@ from jax import Array
 from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.jobs import Select, Task
 from jaxsel.models import Data, Model
+from jaxsel.models.data import weighted
 from jaxsel.models.performance import performance
 from jaxsel.pytrees import Values
 from jaxsel.selection import Selection
@@ -36,16 +37,17 @@ class Resample(NamedTuple):
 
 @dataclass(frozen=True)
 class SelectInResample:
-    """Each replicate is its number, and its rows or else, where units are larger, their weights.
+    """Each replicate is its number, and its rows or else, `by_count`, how often each was drawn.
 
     If the data have weights, a row of -1 is padding.
     """
 
     model: Model
+    by_count: bool
 
     def __call__(self, shared: tuple[Task, Data], one: tuple[Array, Array]) -> Resample:
         (task, original), (number, drawn) = shared, one
-        if self.model.family.unit is None:
+        if not self.by_count:
             rows = jnp.where(drawn < 0, drawn[0], drawn)
             data = original.take(rows)._replace(origin=rows)
             if data.weights is not None:
@@ -53,6 +55,9 @@ class SelectInResample:
             absent = (data.x == 0).all(axis=0)
         else:
             data = original._replace(weights=drawn.astype(float))
+            if original.cluster is not None:
+                weights = weighted(data.weights, original.weights)
+                data = data._replace(weights=weights, draws=data.weights)
             absent = ((data.x == 0) | (drawn == 0)[:, None]).all(axis=0)
         selection = Select(self.model)(task, (data, number))
         own, tested = (

@@ -14,6 +14,7 @@ from jaxsel.backend import joined
 from jaxsel.batch.executor import replicate_key
 from jaxsel.errors import DataError, InputError, require
 from jaxsel.models import Layout, Model, Problem, Terms, prepare
+from jaxsel.models.estimates import covariance
 from jaxsel.models.neighbours import included_in
 from jaxsel.models.significance import removal_tests, resolve_test
 from jaxsel.models.trouble import Trouble
@@ -117,7 +118,8 @@ class Select:
                     "df": tests.df * inside,
                     "log_p": tests.log_p,
                 }
-                result = result._replace(summary=result.summary | {"term_tests": found})
+                extra = {"term_tests": found, "covariance": covariance(problem, fit)}
+                result = result._replace(summary=result.summary | extra)
             return result._replace(history=result.history if self.history else None, fit=None)
 
         # Joined by itself too, since preparing may have needed a sort.

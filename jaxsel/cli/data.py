@@ -74,7 +74,7 @@ def _terms(items: list[str], columns: Collection[str]) -> list[str]:
 _CELLS = ("missing_values", "not_missing")
 _NAMES = _Listed("a,b or repeat the option", _terms)
 _LISTED = {
-    **dict.fromkeys(("strata", "terms", "exclude", "forced"), _NAMES),
+    **dict.fromkeys(("strata", "cluster", "terms", "exclude", "forced"), _NAMES),
     "categorical": _Listed("COLUMN or COLUMN=REFERENCE", _pairs),
     "splines": _Listed("COLUMN=DF or COLUMN=K1:K2:K3", _splines),
     "at": _Listed("COLUMN=VALUE", _pairs),
@@ -92,20 +92,24 @@ def _annotation(name: str, option: Option, title: str) -> Any:
     return Annotated[kind, panel(title)(option.help, *flags)]
 
 
-def _with_declared_options(cls: type) -> type:
-    annotations = dict(cls.__annotations__)
-    for group, title in _PANELS.items():
-        for name, option in declared(group).items():
-            annotations[name] = _annotation(name, option, title)
-            setattr(cls, name, None if name in _LISTED else option.default)
-    cls.__annotations__ = annotations
-    return cls
+def with_options(panels: dict[type, str]) -> Callable[[type], type]:
+    """Give a class a field for each option of some groups, under their titles."""
+
+    def decorate(cls: type) -> type:
+        annotations = dict(cls.__annotations__)
+        for group, title in panels.items():
+            for name, option in declared(group).items():
+                annotations[name] = _annotation(name, option, title)
+                setattr(cls, name, None if name in _LISTED else option.default)
+        cls.__annotations__ = annotations
+        return cls
+
+    return decorate
 
 
 @dataclass
-@_with_declared_options
-class DataOptions:
-    """The file, and the model to fit to it."""
+class FileOptions:
+    """A file. Subclasses add the options that go with it."""
 
     file: Annotated[
         str, typer.Argument(help="CSV, TSV, Excel, Parquet, SAS, Stata or SPSS; or 'example'.")
@@ -128,3 +132,9 @@ class DataOptions:
             for name, value in given.items()
             if name not in declared(ReadingOptions)
         }
+
+
+@dataclass
+@with_options(_PANELS)
+class DataOptions(FileOptions):
+    """The file, and the model to fit to it."""

@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from jaxsel.batch.hardware import Hardware
+from jaxsel.batch.jobs import check_size
 from jaxsel.data.centring import Interactions
 from jaxsel.data.design import build_design
 from jaxsel.data.identifiers import refuse_identifier
 from jaxsel.data.notices import Notice
-from jaxsel.data.outcome import read_event, read_time
-from jaxsel.data.plan import Plan, make_plan
+from jaxsel.data.outcome import read_event
+from jaxsel.data.plan import make_plan
 from jaxsel.data.reading import Source, read_table
 from jaxsel.data.recipe import Recipe
+from jaxsel.data.request import Input
+from jaxsel.data.roles import cluster_notices, joined, of_rows, read_roles
 from jaxsel.data.table import Table
-from jaxsel.data.variables import read_covariate, read_levels, read_numbers
+from jaxsel.data.variables import Variable, read_covariate, read_levels, read_numbers
 from jaxsel.errors import DataError, require
 from jaxsel.models import Data, Family, Layout, Model
-from jaxsel.models.data import ROLES
+from jaxsel.models.data import ROLES, weighted
 from jaxsel.models.factory import make_model
 from jaxsel.models.pattern import Observed
 from jaxsel.options import AnalysisOptions, ModelOptions, ReadingOptions, among, takes_options
@@ -41,6 +44,8 @@ class Dataset:
         Gives the same columns for new rows.
     at
         The values that the user chose for variables in interactions.
+    variables, strata
+        The columns behind the terms, and those of the strata, as they were read.
     """
 
     data: Data
@@ -56,6 +61,8 @@ class Dataset:
     recipe: Recipe = field(repr=False)
     interactions: Interactions = field(repr=False)
     at: dict[str, float | str]
+    variables: Mapping[Input, Variable] = field(repr=False)
+    strata: tuple[Variable, ...] = field(repr=False)
 
     @property
     def n_used(self) -> int:
@@ -83,6 +90,20 @@ class Dataset:
         matrix, start = self.interactions.matrix(at or {}), 1 - self.model.intercepts
         return None if matrix is None else matrix[start:, start:]
 
+    def spelt_out(self) -> "Dataset":
+        """With each row, or each matched set, as often as its frequency says."""
+        if (weights := self.data.weights) is None:
+            return self
+        check_size(int(weights.sum()), self.data.x.shape[1])
+        rows = np.repeat(np.arange(self.n_used), weights.astype(int))
+        data = jax.tree.map(lambda values: values[rows], self.data._replace(weights=None))
+        if (unit := self.model.family.unit) is not None:
+            copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+            data = data._replace(**{unit: joined([getattr(data, unit), copy])})
+        variables = {one: replace(v, values=v.values[rows]) for one, v in self.variables.items()}
+        strata = tuple(replace(v, values=v.values[rows]) for v in self.strata)
+        return replace(self, data=data, variables=variables, strata=strata)
+
     def batch(self) -> Data:
         """The data as a batch of one."""
         return jax.tree.map(lambda values: values[None], self.data)
@@ -105,7 +126,7 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
     plan = make_plan(table, options)
     request, roles = plan.request, plan.roles
     intercept = options["intercept"] and request.intercept
-    model = make_model(**among(ModelOptions, {**options, "intercept": intercept}))
+    model = make_model(**among(ModelOptions, {**options, "intercept": intercept}), roles=roles)
     model.family.check_roles(roles)
 
     variables = {
@@ -113,8 +134,11 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         for one in request.inputs
     }
     y, event = _read_outcome(table, plan.outcome, model.family, options["event"])
-    needed = {plan.outcome: y} | _read_roles(table, plan)
-    keep, dropped = _complete_rows(table, {v.name: v.values for v in variables.values()} | needed)
+    found = read_roles(table, roles)
+    needed = {plan.outcome: y} | {name: values for (_, name), values in found.items()}
+    weights = {name: a for (role, name), a in found.items() if role.endswith("weights")}
+    needed = {v.name: v.values for v in variables.values()} | needed
+    keep, dropped = _complete_rows(table, needed, weights)
     variables = {one: replace(v, values=v.values[keep]) for one, v in variables.items()}
     for variable in variables.values():
         refuse_identifier(variable, implicit=variable.name in request.implicit)
@@ -127,14 +151,10 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         interactions.checked(plan.at),
         _layout(recipe, request.forced, interactions.matrix({})),
     )
-    rows = {
-        role: _joined([needed[name][keep] for name in names])
-        if ROLES[role].labels
-        else needed[names[0]][keep]
-        for role, names in roles.items()
-    }
-    data = Data(x, y[keep], **rows)
+    data = Data.of(x, y=y[keep], **of_rows(found, roles, keep))
+    strata = [read_levels(table, name) for name in roles.get("strata", ())]
     model.family.check(data)
+    table.notices.extend(cluster_notices(data, len(layout.columns) + model.intercepts))
 
     settings = {
         **table.origin,
@@ -142,9 +162,13 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         "family": model.family.name,
         "outcome": plan.outcome,
         "event": event,
-        "time": roles.get("time", [None])[0],
+        **{
+            role: roles.get(role) if kind.labels else roles.get(role, [None])[0]
+            for role, kind in ROLES.items()
+            if kind.given and role != "y"
+        },
+        "robust": model.robust,
         "ties": getattr(model.family, "ties", None),
-        "strata": roles.get("strata"),
         "formula": options["formula"],
         "terms": list(layout.terms),
         "forced": list(layout.forced),
@@ -160,7 +184,7 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         model,
         Hardware.find(options["device"], options["workers"]),
         len(table.frame),
-        int(data.y.sum()) if model.family.binary else None,
+        int(weighted(data.y, data.weights).sum()) if model.family.binary else None,
         event,
         dropped,
         (*dict.fromkeys(table.notices), *_information_notices(data, layout, model)),
@@ -168,6 +192,8 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         recipe,
         interactions,
         at,
+        variables,
+        tuple(replace(v, values=v.values[keep]) for v in strata),
     )
 
 
@@ -185,24 +211,10 @@ def _read_outcome(
     return values, None
 
 
-def _read_roles(table: Table, plan: Plan) -> dict[str, np.ndarray]:
-    return {
-        name: read_levels(table, name).values if ROLES[role].labels else read_time(table, name)
-        for role, names in plan.roles.items()
-        for name in names
-    }
-
-
-def _joined(labels: list[np.ndarray]) -> np.ndarray:
-    """One label for each combination, counted from zero in sorted order."""
-    joined = np.zeros(len(labels[0]))
-    for values in labels:
-        joined = pd.factorize(joined * (values.max() + 1) + values, sort=True)[0]
-    return joined.astype(np.int32)
-
-
-def _complete_rows(table: Table, columns: dict[str, np.ndarray]) -> tuple[Any, pd.Series]:
-    """Fix the rows once, on the outcome and all candidates."""
+def _complete_rows(
+    table: Table, columns: dict[str, np.ndarray], weights: dict[str, np.ndarray]
+) -> tuple[Any, pd.Series]:
+    """Fix the rows once, on the outcome and all candidates. A row of weight zero is no row."""
     gaps = {name: np.isnan(values) for name, values in columns.items() if np.isnan(values.sum())}
     incomplete = np.any([*gaps.values(), np.zeros(len(table.frame), bool)], axis=0)
     missing = pd.DataFrame(gaps, index=table.frame.index)[incomplete]
@@ -217,8 +229,15 @@ def _complete_rows(table: Table, columns: dict[str, np.ndarray]) -> tuple[Any, p
             f"{len(missing)} of {len(incomplete)} rows were dropped for missing values: {counts}."
         )
         table.notices.append(Notice("rows_dropped", message, tuple(gaps)))
-    dropped = pd.Series(reasons, missing.index.rename(table.unit), object, "reason")
-    return ~incomplete if gaps else slice(None), dropped
+    dropped = pd.Series(reasons, missing.index, object)
+    for name, values in weights.items():
+        if (zero := (values == 0) & ~incomplete).any():
+            dropped = pd.concat([dropped, pd.Series(f"{name} is 0", table.frame.index[zero])])
+            incomplete |= zero
+            if (~incomplete).sum() < 2:
+                raise DataError(f"{name!r} is above 0 in fewer than two rows.", "empty", [name])
+    dropped = dropped.astype(object).rename("reason").rename_axis(table.unit)
+    return ~incomplete if len(dropped) else slice(None), dropped
 
 
 def _layout(recipe: Recipe, forced: list[str], centring: np.ndarray | None) -> Layout:

@@ -27,6 +27,7 @@ _ARGUMENTS = {
     "relevel": ("ref",),
     "rcs": ("parms",),
 }
+_LOG = r"(?:np\.)?log\((\w+)\)"
 
 
 def from_formula(table: Table, text: str, others: list[str], forced: list[str]) -> Request:
@@ -38,12 +39,13 @@ def from_formula(table: Table, text: str, others: list[str], forced: list[str]) 
     terms = reader.terms(right)
     intercept = reader.intercept
     terms.pop(frozenset(), None)
-    for call, columns in reader.strata.items():
+    for call, (role, columns) in reader.roles.items():
         if terms.pop(frozenset([call]), None):
-            roles["strata"] = [*roles.get("strata", ()), *columns]
+            roles[role] = [*roles.get(role, ()), *columns]
         require(not any(call in term for term in terms), f"{call} cannot be in an interaction.")
     implicit = reader.dotted - reader.named
-    terms = {k: v for k, v in terms.items() if not k & implicit & set(roles.get("strata", ()))}
+    taken = {name for names in roles.values() for name in names}
+    terms = {k: v for k, v in terms.items() if not k & implicit & taken}
     named = {":".join(t): tuple(reader.pieces[name] for name in t) for t in terms.values()}
     kept = [reader.find(str(term), terms) for term in forced]
     return Request(named, kept, implicit, True, intercept, roles)
@@ -57,7 +59,7 @@ class _Reader:
         self.others: list[str] = []
         self.intercept = True  # by the last 1 or 0, even in brackets
         self.pieces: dict[str, Piece] = {}
-        self.strata: dict[str, list[str]] = {}
+        self.roles: dict[str, tuple[str, list[str]]] = {}  # by the calls that give them
         self.named: set[str] = set()
         self.dotted: set[str] = set()
         self.aliases: dict[str, str] = {}  # for columns whose names Python would not take
@@ -93,12 +95,14 @@ class _Reader:
         return re.sub(r"_q\d+_", lambda found: self.spellings.get(found[0], found[0]), text)
 
     def outcome(self, left: str) -> dict[str, list[str]]:
-        if found := re.fullmatch(r"Surv\(\s*(\w+)\s*,\s*(\w+)\s*\)", left):
-            return {"time": [self.column(found[1])], "outcome": [self.column(found[2])]}
+        if found := re.fullmatch(r"Surv\((?:\s*(\w+)\s*,)?\s*(\w+)\s*,\s*(\w+)\s*\)", left):
+            words = zip(("entry", "time", "outcome"), found.groups(), strict=True)
+            return {role: [self.column(word)] for role, word in words if word}
         require(
             "(" not in left or self.table.find(left),
-            f"The left of a formula is a column or Surv(time, status), not {self.spelt(left)}. "
-            "Add the outcome to the data as a column, and name its event with --event.",
+            "The left of a formula is a column, Surv(time, status) or Surv(entry, time, status), "
+            f"not {self.spelt(left)}. Add the outcome to the data as a column, and name its "
+            "event with --event.",
         )
         return {"outcome": [self.column(left)]} if left else {}
 
@@ -169,8 +173,16 @@ class _Reader:
         if isinstance(node, ast.Name):
             return replace(Piece.of(self.column(node.id)), name=name)
         function = getattr(getattr(node, "func", None), "id", None)
-        if isinstance(node, ast.Call) and function == "strata":
-            self.strata[name] = [self.column(ast.unparse(one)) for one in node.args]
+        if isinstance(node, ast.Call) and function in ("strata", "cluster", "offset"):
+            words = [ast.unparse(one) for one in node.args]
+            if function == "offset" and (log := re.fullmatch(_LOG, ",".join(words))):
+                function, words = "exposure", [log[1]]
+            require(
+                words and all(word.isidentifier() for word in words),
+                f"{name} needs columns as they are. Add one to the data, and name it there or by "
+                "`offset`, `exposure`, `strata` or `cluster`.",
+            )
+            self.roles[name] = function, [self.column(word) for word in words]
             return Piece(name, ())
         if isinstance(node, ast.Call) and function in _ARGUMENTS and node.args:
             takes = _ARGUMENTS[function]

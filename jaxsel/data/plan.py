@@ -59,14 +59,18 @@ def make_plan(table: Table, options: Mapping[str, Any]) -> Plan:
 
     used = list(dict.fromkeys(one.column for one in request.inputs))
     require(used, "There are no terms to fit.")
-    observed = [outcome, *(names[0] for role, names in roles.items() if ROLES[role].outcome)]
+    observed = [outcome, *roles.get("time", ())]
     if clash := [name for name in used if name in observed]:
         message = f"{listing(clash)} is the outcome, so it cannot be a term."
         raise DataError(message, "invalid", clash)
     if clash := [name for name in used if name in excluded]:
         where = "in the formula" if request.formula else "forced"
         raise DataError(f"{listing(clash)} is both excluded and {where}.", "invalid", clash)
-    _check_weight(table, excluded)
+    _check_weight(table, excluded, roles)
+    require(
+        roles.get("weights", 0) != roles.get("sampling_weights"),
+        "One column cannot be both `weights` and `sampling_weights`.",
+    )
 
     categorical = options["categorical"]
     if not isinstance(categorical, Mapping):
@@ -91,16 +95,18 @@ def _by_column(table: Table, option: str, values: Any) -> dict[str, Any]:
     return {table.name(name): value for name, value in (values or {}).items()}
 
 
-def _check_weight(table: Table, excluded: list[str]) -> None:
+def _check_weight(table: Table, excluded: list[str], roles: dict[str, list[str]]) -> None:
     """A file's own weight changes every result, so only the user may set it aside."""
     name = table.weight
     if name is None or (table.frame[name] == 1).all():
         return
+    if [name] in (roles.get("weights"), roles.get("sampling_weights")):
+        return
     if name not in excluded:
         raise DataError(
-            f"The file's rows are weighted by {name!r}, and an analysis of a file cannot use "
-            f"weights. If they are counts, repeat each row that often. To count each row once, "
-            f"pass --exclude {name}.",
+            f"The file's rows are weighted by {name!r}. Pass --weights {name} if it counts equal "
+            f"rows, --sampling-weights {name} if it is a survey weight, or --exclude {name} to "
+            "count each row once.",
             "weighted",
             [name],
         )

@@ -55,7 +55,7 @@ class Request:
     implicit
         The columns that came in as "all others", and that nobody named.
     roles
-        The columns that the formula gives for `outcome`, `time` and `strata`.
+        The columns that the formula gives for the outcome and the other roles.
     """
 
     terms: dict[str, tuple[Piece, ...]]

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsel.models.data import Data, weighted
+from jaxsel.models.data import Data, frequencies, weighted
 from jaxsel.models.ordering import group_bounds, group_starts, sort_order, take
 
 
@@ -15,6 +15,8 @@ def concordance(predictor: Array, data: Data, shared_weights: bool = False) -> A
 
     With `shared_weights` a frequency repeats a whole stratum, so a pair counts it only once.
     """
+    if data.entry is not None:
+        return concordance(jnp.tile(predictor, 2), _less_absent(data))
     keys = [
         key for key in (data.strata, None if data.time is None else -data.time) if key is not None
     ]
@@ -58,3 +60,11 @@ def concordance(predictor: Array, data: Data, shared_weights: bool = False) -> A
     start = rank, copies, low, high, 0 * between(low, high, copies)
     _, copies, low, high, below = lax.fori_loop(0, bits, next_bit, start)
     return event @ (below + 0.5 * between(low, high, copies)) / pairs
+
+
+def _less_absent(data: Data) -> Data:
+    """With each row again, censored at its entry and of negative weight, to undo its early part."""
+    copies, strata = frequencies(data), None if data.strata is None else jnp.tile(data.strata, 2)
+    pairs = (data.y, 0 * data.y), (data.time, data.entry), (copies, -copies)
+    y, time, weights = (jnp.concatenate(pair) for pair in pairs)
+    return Data(None, y, time, strata, weights)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsel.pytrees import Values
@@ -19,15 +20,25 @@ class Role(NamedTuple):
     whole: bool = False
     outcome: bool = False  # part of the outcome, and so permuted with it
     given: bool = True  # by the user, under the role's name
+    spoils_likelihood: bool = False  # so that only sandwich errors and Wald tests hold
 
 
-#: Every field of `Data` but `x`.
+#: Every field of `Data` but `x`; and the exposure, which `Data.of` turns into an offset.
 ROLES = {
     "y": Role("y", outcome=True),
     "time": Role("time", non_negative=True, outcome=True),
     "strata": Role("stratum", labels=True),
     "weights": Role("weight", non_negative=True, whole=True),
     "origin": Role("origin", labels=True, given=False),
+    "entry": Role("entry", non_negative=True, outcome=True),
+    "offset": Role("offset", outcome=True),
+    "exposure": Role("exposure", non_negative=True, outcome=True),
+    "cluster": Role("cluster", labels=True, spoils_likelihood=True),
+    "sampling_weights": Role(
+        "sampling_weight", non_negative=True, outcome=True, spoils_likelihood=True
+    ),
+    "draws": Role("draws", given=False),
+    "worth": Role("worth", given=False),
 }
 
 
@@ -48,6 +59,18 @@ class Data(NamedTuple):
         Frequencies: a row of weight w is w equal rows, and one of weight zero is padding.
     origin : (n,) integers, optional
         In a resample, the row of the original data of which each row is a copy.
+    entry : (n,), optional
+        A Cox row is at risk for entry < t <= time.
+    offset : (n,), optional
+        Added to the linear predictor.
+    cluster : (n,) integers, optional
+        The independent units.
+    sampling_weights : (n,), optional
+        The people whom a row stands for. Their scale changes nothing.
+    draws : (n,), optional
+        In a resample, how often each row's cluster was drawn. `weights` count that too.
+    worth : (n,), optional
+        After `weighed`, the sampling weight of one copy. `weights` then count that too.
     """
 
     x: Values
@@ -56,10 +79,38 @@ class Data(NamedTuple):
     strata: Values = None
     weights: Values = None
     origin: Values = None
+    entry: Values = None
+    offset: Values = None
+    cluster: Values = None
+    sampling_weights: Values = None
+    draws: Values = None
+    worth: Values = None
+
+    @classmethod
+    def of(cls, x: Values, exposure: Values = None, **roles: Values) -> "Data":
+        """From NumPy arrays for the roles that a user gives."""
+        if exposure is not None:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                roles["offset"] = np.log(exposure, dtype=float) + roles.get("offset", 0.0)
+        return cls(x, **roles)
+
+    def weighed(self) -> "Data":
+        """As a likelihood takes them: any sampling weights, with a mean of 1, within `weights`."""
+        if self.sampling_weights is None:
+            return self
+        counted = jnp.where(self.sampling_weights == 0, 0.0, frequencies(self))
+        worth = self.sampling_weights * (counted.sum() / (counted @ self.sampling_weights))
+        return self._replace(
+            weights=counted * worth, sampling_weights=None, worth=jnp.where(worth > 0, worth, 1.0)
+        )
+
+    def copies(self) -> Array | None:
+        """(n,) the frequencies alone."""
+        return self.weights if self.worth is None else jnp.rint(self.weights / self.worth)
 
     def roles(self) -> dict[str, Values]:
         """The `ROLES` that these data have."""
-        return {name: values for name in ROLES if (values := getattr(self, name)) is not None}
+        return {name: a for name, a in self._asdict().items() if name in ROLES and a is not None}
 
     def take(self, rows: Array) -> "Data":
         """Some of the rows."""
@@ -73,6 +124,11 @@ class Data(NamedTuple):
 def weighted(values: Array, weights: Array | None) -> Array:
     """`values` times a number for each row, such as its frequency. Rows run along the last axis."""
     return values if weights is None else values * weights
+
+
+def with_offset(predictor: Array, offset: Array | None) -> Array:
+    """The whole predictor (..., n)."""
+    return predictor if offset is None else predictor + offset
 
 
 def frequencies(data: Data) -> Array:

@@ -52,6 +52,10 @@ class KnownDispersion:
         statistic, df = compared.statistic, compared.df
         return statistic, df, chi_squared_log_p(statistic, df, max_df)
 
+    def refer_wald(self, compared: Comparison, size: Array, max_df: int) -> tuple[Array, ...]:
+        """`refer`, for Wald statistics that allow for the dispersion already."""
+        return KnownDispersion.refer(self, compared, size, "wald", max_df)
+
     def outcome_units(self, data: Data) -> tuple[Array, Array]:
         """The origin and the unit in which a standardised predictor is measured."""
         return jnp.zeros(()), jnp.ones(())
@@ -91,8 +95,15 @@ class EstimatedDispersion(KnownDispersion):
         }[test]()
         return statistic, df, chi_squared_log_p(statistic, df, max_df)
 
+    def refer_wald(self, compared: Comparison, size: Array, max_df: int) -> tuple[Array, ...]:
+        statistic, df, inside, _, width = compared
+        larger_df = size - width - jnp.where(inside, 0, df)
+        df = jnp.where(larger_df > 0, df, 0)
+        return statistic, df, f_log_p(statistic / df, df, larger_df, max_df)
+
     def outcome_units(self, data: Data) -> tuple[Array, Array]:
-        return mean(data.y, data), standard_deviation(data.y, data)
+        y = data.y if data.offset is None else data.y - data.offset
+        return mean(y, data), standard_deviation(y, data)
 
     def standardised_change(self, fraction: Values) -> Array:
         return jnp.asarray(fraction)

@@ -81,8 +81,7 @@ def estimates(
     trouble = trouble.also(scale.exact, Status.PERFECT_FIT).also(aliased.any(), Status.ALIASED)
 
     shown = fit.columns if hidden is None else fit.columns & ~hidden
-    covariance = jnp.where(shown[:, None] & shown, _covariance(problem, fit, scale.variance), 0.0)
-    se = jnp.sqrt(jnp.diag(problem.reported(problem.reported(covariance).T)))
+    se = jnp.sqrt(jnp.diag(covariance(problem, fit, shown)))
     limits = None
     if model.firth and problem.level is not None:
         limits = profile(problem, fit, shown, problem.level)
@@ -102,7 +101,14 @@ def estimates(
     )
 
 
-def _covariance(problem: Problem, fit: Fit, variance: Array) -> Array:
+def covariance(problem: Problem, fit: Fit, shown: Array | None = None) -> Array:
+    """(k, k) of the reported coefficients: those of `fit`, or the (k,) `shown` among them."""
+    shown = fit.columns if shown is None else shown
+    inner = jnp.where(shown[:, None] & shown, _covariance(problem, fit), 0.0)
+    return problem.reported(problem.reported(inner).T)
+
+
+def _covariance(problem: Problem, fit: Fit) -> Array:
     family, bread = problem.model.family, fit.inverse_information
     if problem.model.robust:
         return sandwich(problem, fit.coef, bread)
@@ -110,4 +116,4 @@ def _covariance(problem: Problem, fit: Fit, variance: Array) -> Array:
         outcome = family.firth_outcome(problem.design, problem.outcome, fit.coef, bread)
         matrix, _ = family.information(problem.design, outcome, fit.coef @ problem.design)
         return inverse(sweep(matrix, fit.columns, jnp.zeros(len(matrix))).tableau, fit.columns)
-    return bread * variance
+    return bread * family.dispersion.scale(fit.value, fit.columns.sum(), problem.data).variance

@@ -1,6 +1,9 @@
 """A model from the options of the public calls."""
 
+from collections.abc import Collection
+
 from jaxsel.errors import InputError, require, unknown
+from jaxsel.models.data import ROLES
 from jaxsel.models.families import FAMILIES, Family, Ties
 from jaxsel.models.problem import Model
 
@@ -13,8 +16,9 @@ def make_model(
     robust: bool = False,
     on_separation: str = "stop",
     centre_products: bool = True,
+    roles: Collection[str] = (),
 ) -> Model:
-    """Check the options, each of which must be able to take effect."""
+    """Check the options, each of which must be able to take effect in data with these `roles`."""
     choices = ("stop", "continue", "firth")
     require(on_separation in choices, unknown("on_separation", on_separation, choices))
     if not isinstance(family, Family):
@@ -36,6 +40,9 @@ def make_model(
     require(on_separation != "firth" or not firth, "Firth's fit is on: unset `on_separation`.")
     intercept = bool(intercept) or not family.has_intercept
     keep = on_separation == "continue"
-    return Model(
-        family, intercept, bool(firth), bool(robust), keep, bool(centre_products), fall_back
-    )
+    spoilt_by = next((r for r in ROLES if r in roles and ROLES[r].spoils_likelihood), None)
+    switches = bool(firth), bool(robust or spoilt_by), keep, bool(centre_products), fall_back
+    model = Model(family, intercept, *switches, spoilt_by)
+    if (firth or fall_back) and (refusal := model.no_likelihood("Firth's fit")):
+        raise InputError(refusal)
+    return model

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jaxsel.models.newton import Fit, Guess, fit_columns
 from jaxsel.models.problem import Problem
+from jaxsel.models.sandwich import sandwich
 from jaxsel.models.sweep import ALIASED, border, pick, pivot, sweep
 from jaxsel.models.terms import Terms
 from jaxsel.pytrees import Values, blank, put
@@ -62,6 +63,18 @@ def _block(fit: Fit, columns: Array, filled: Array) -> Approximation:
     return Approximation(-tableau[-1, -1], usable.sum(), change)
 
 
+def robust_wald(problem: Problem, fit: Fit, columns: Array, filled: Array) -> Array:
+    """(T,) by the sandwich, for the terms of `fit` that have the (T, width) design `columns`."""
+    covariance = sandwich(problem, fit.coef, fit.inverse_information)
+
+    def one(columns: Array, active: Array) -> Array:
+        matrix = covariance[columns[:, None], columns]
+        tableau, _ = sweep(border(matrix, fit.coef[columns]), active, ALIASED * jnp.diag(matrix))
+        return -tableau[-1, -1]
+
+    return jax.vmap(one)(columns, filled & fit.columns[columns])
+
+
 def toggle(problem: Problem, terms: Terms, fit: Fit, term: Array) -> tuple[Array, Guess]:
     """The columns of the model with `term` added or removed, and the one-step estimate of it."""
     moved = toggled(problem, terms, fit, term)
@@ -100,6 +113,8 @@ def refit(problem: Problem, terms: Terms, fit: Fit, wanted: Array, adding: bool)
             base = fit_columns(problem, fit.columns, fit.guess(), penalised=larger)
         block = pick(terms.columns, term) + problem.model.intercepts
         statistic = _block(other, block, pick(terms.filled, term) & larger[block]).statistic
+        if problem.model.spoilt_by:
+            statistic = robust_wald(problem, other, block[None], pick(terms.filled, term)[None])[0]
         ratio = 2 * jnp.where((larger == columns).all(), 1, -1) * (other.value - base.value)
         status = jnp.where(base.status == Status.NOT_CONVERGED, base.status, other.status)
         return Refits(statistic, ratio, other.coef - fit.coef, status, other.step)

@@ -50,7 +50,10 @@ class Observed:
 
     @cached_property
     def repeated(self) -> bool:
-        return self.batch.weights is not None and bool((self.batch.weights > 1).any())
+        batch = self.batch
+        if self.resamples and (batch.weights is not None or batch.cluster is not None):
+            return True
+        return batch.weights is not None and bool((batch.weights > 1).any())
 
     @cached_property
     def most_cases(self) -> int:

@@ -20,7 +20,7 @@ def linear_predictor(data: Data, model: Model, coef: Array) -> Array:
 
 def performance(data: Data, model: Model, coef: Array) -> dict[str, Array]:
     """The family's measures of prediction."""
-    return model.family.measures(linear_predictor(data, model, coef), data)
+    return model.family.measures(linear_predictor(data, model, coef), data.weighed())
 
 
 def calibration(data: Data, model: Model, predictor: Array) -> dict[str, Array]:
@@ -28,7 +28,7 @@ def calibration(data: Data, model: Model, predictor: Array) -> dict[str, Array]:
 
     A family with no intercept has only the slope. A constant predictor has no slope.
     """
-    plain = replace(model, intercept=True, firth=False, robust=False)
+    plain = replace(model, intercept=True, firth=False, robust=False, spoilt_by=None)
     problem = prepare(data._replace(x=predictor[:, None]), plain)
     slope = jnp.arange(len(problem.design)) == plain.intercepts
 

@@ -33,6 +33,19 @@ class Model:
     keep_separated: bool = False
     centre_products: bool = True
     firth_fallback: bool = False
+    spoilt_by: str | None = None  # a role under which the likelihood is not a true one
+
+    @property
+    def unit(self) -> str | None:
+        """The role that labels the independent units, where they are not rows."""
+        return "cluster" if self.spoilt_by == "cluster" else self.family.unit
+
+    def no_likelihood(self, what: str) -> str | None:
+        """Why `what`, which needs a true likelihood, cannot be used, if it cannot."""
+        return self.spoilt_by and (
+            f"{what} needs a true likelihood, and with `{self.spoilt_by}` there is none. Select by "
+            "the default robust Wald tests, or by a cross-validated lasso."
+        )
 
     @property
     def intercepts(self) -> int:
@@ -109,6 +122,7 @@ def prepare(data: Data, model: Model, centring: Centring | None = None) -> Probl
     """Prepare one data set for any number of fits."""
     require_float64()
     data = data._replace(**{name: jnp.asarray(a, float) for name, a in data.numbers().items()})
+    data = data.weighed()
     means = column_means(data)
     centre = jnp.where(model.centred, means, 0.0)
     columns, before, basis = (data.x - centre).T, (model.intercepts, 0), None

@@ -16,10 +16,11 @@ from jaxsel.models.products import cross_products, times
 
 def sandwich(problem: Problem, coef: Array, bread: Array) -> Array:
     """The covariance (k, k) from the spread of the scores of the independent units."""
-    family, data = problem.model.family, problem.data
-    scores, copies = family.scores(problem.design, problem.outcome, coef), data.weights
-    if family.unit is not None:
-        order = sort_order([labels := getattr(data, family.unit)])
+    family, data, unit = problem.model.family, problem.data, problem.model.unit
+    scores = family.scores(problem.design, problem.outcome, coef)
+    copies = data.copies() if unit == family.unit else data.draws
+    if unit is not None:
+        order = sort_order([labels := getattr(data, unit)])
         starts = group_starts([take(labels, order)])
         scores = running_sum(take(scores, order), starts) * jnp.roll(starts, -1)
         copies = None if copies is None else running_max(take(copies, order), starts)

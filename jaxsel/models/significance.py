@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsel.errors import require
+from jaxsel.errors import InputError, require
 from jaxsel.models.dispersion import Comparison, Test
-from jaxsel.models.neighbours import approximate, included_in, refit
+from jaxsel.models.neighbours import approximate, included_in, refit, robust_wald
 from jaxsel.models.newton import Fit
 from jaxsel.models.problem import Model, Problem
 from jaxsel.models.tails import chi_squared_log_p
@@ -34,6 +34,10 @@ def resolve_test(model: Model, test: Test | None, default: Test = "wald") -> Tes
         test in (None, *family.dispersion.tests),
         f"The {family.name} family has no {test!r} test, which needs an error variance.",
     )
+    if refusal := model.no_likelihood("Any test but Wald's, like AIC and BIC,"):
+        if test not in (None, "wald"):
+            raise InputError(refusal)
+        return "wald"
     if model.firth:
         require(
             test in (None, "likelihood_ratio"),
@@ -71,7 +75,11 @@ def term_tests(
     trouble = Trouble(fit.status, fit.step)
     family, max_df = problem.model.family, terms.columns.shape[1]
 
-    if not family.quadratic and (enter != "score" or remove != "wald" or exact_change):
+    if robust := bool(problem.model.spoilt_by):
+        columns = terms.columns + problem.model.intercepts
+        statistic = jnp.where(inside, robust_wald(problem, fit, columns, terms.filled), statistic)
+
+    if (robust or not family.quadratic) and (enter != "score" or remove != "wald" or exact_change):
         for_test = jnp.where(inside, remove != "wald", enter != "score")
         needed = for_test
         if exact_change:
@@ -88,6 +96,9 @@ def term_tests(
         status = jnp.where(harmless, Status.OK, refits.status).astype(jnp.int32)
         trouble = trouble.worse(Trouble.worst(status, refits.step))
     compared = Comparison(statistic, df, inside, fit.value, fit.columns.sum())
+    if robust:
+        referred = family.dispersion.refer_wald(compared, problem.size, max_df)
+        return TermTests(referred[0], referred[1], referred[2], change, trouble)
     referred = family.dispersion.refer(compared, problem.size, remove, max_df)
     if enter != remove and family.dispersion.estimated:  # otherwise all tests have one tail
         entering = family.dispersion.refer(compared, problem.size, enter, max_df)

@@ -63,6 +63,13 @@ def _opening(result: Analysis) -> list[str]:
     lines = [outcome, rows + ("" if result.n_events is None else f", {result.n_events} events")]
     if settings["strata"]:
         lines.append("Strata: " + ", ".join(settings["strata"]))
+    if settings["cluster"]:
+        lines.append("Clusters: " + ", ".join(settings["cluster"]))
+    lines += [
+        f"{role.replace('_', ' ').capitalize()}: {settings[role]}"
+        for role in ("entry", "offset", "exposure", "weights", "sampling_weights")
+        if settings[role]
+    ]
     if settings["reference_levels"]:
         levels = settings["reference_levels"].items()
         lines.append(
@@ -72,7 +79,9 @@ def _opening(result: Analysis) -> list[str]:
         lines.append("Forced: " + ", ".join(settings["forced"]))
     if settings["firth"]:
         lines.append("Firth's penalised likelihood, with profile intervals and tests")
-    if settings["robust"]:
+    if settings["cluster"] or settings["sampling_weights"]:
+        lines.append("Robust standard errors and Wald tests")
+    elif settings["robust"]:
         lines.append("Robust standard errors; tests of terms are model-based")
     return lines
 

@@ -53,7 +53,7 @@ class BestSubset(Method):
                 "Firth's penalty differs from one subset to another, so their likelihoods cannot "
                 "be compared or bounded: leave `firth` unset, or use the lasso."
             )
-        return None
+        return model.no_likelihood("Best subset selection")
 
     def brings_parts(self, layout: Layout) -> np.ndarray:
         return self.has_parts(layout) & self.hierarchy

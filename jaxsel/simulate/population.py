@@ -10,14 +10,14 @@ from jax import Array
 from jax.scipy.special import ndtr
 
 from jaxsel.models import Data
-from jaxsel.models.data import ROLES
+from jaxsel.models.data import ROLES, with_offset
 from jaxsel.precision import require_float64
 from jaxsel.pytrees import Values, record, static
 from jaxsel.simulate.covariates import Columns, Source, combine, product
 from jaxsel.simulate.margins import Margin
 from jaxsel.simulate.outcomes import Outcome
 
-OUTCOME, STRATUM = "outcome", "(stratum)"
+OUTCOME, STRATUM, OFFSET = "outcome", "(stratum)", "(offset)"
 
 
 class People(NamedTuple):
@@ -27,6 +27,8 @@ class People(NamedTuple):
     y: Array
     time: Array | None = None
     strata: Array | None = None
+    entry: Array | None = None
+    offset: Array | None = None
 
     def data(self, terms: Sequence[str]) -> Data:
         """The data set with one column for each covariate or interaction in `terms`."""
@@ -91,7 +93,9 @@ def draw_population(key: Array, population: Population, size: int) -> People:
     covariate_key, outcome_key = jax.random.split(key)
     covariates = population.covariates(covariate_key, size)
     strata = {"strata": covariates[STRATUM].astype(jnp.int32)} if population.stratified else {}
-    y, time = population.outcome(outcome_key, population.predictor(covariates), **strata)
+    offset = covariates.get(OFFSET)
+    predictor = with_offset(population.predictor(covariates), offset)
+    y, time, *others = population.outcome(outcome_key, predictor, **strata)
     for name, derive in zip(population.consequence_names, population.consequences, strict=True):
         covariates[name] = derive({OUTCOME: y} | covariates)
-    return People(covariates, y, time, **strata)
+    return People(covariates, y, time, **strata, **{"offset": offset} | dict(*others))

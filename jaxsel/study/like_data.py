@@ -14,7 +14,7 @@ from jaxsel.errors import require, unknown
 from jaxsel.options import ReadingOptions, declared
 from jaxsel.selection import Fixed, Full
 from jaxsel.simulate import Resampled
-from jaxsel.simulate.population import STRATUM
+from jaxsel.simulate.population import OFFSET, STRATUM
 from jaxsel.study import grids
 from jaxsel.study.covariates import Covariates
 from jaxsel.study.schema import DataKeys, ScenarioKeys, parse
@@ -23,12 +23,25 @@ _TRUE_BELOW = 0.05
 _LEAST_FACTOR = 0.25
 _OWN = "own"  # the distribution that the data's family finds in them
 _NO_OUTCOME = "(no outcome)"
+_NOT_IMITATED = {
+    "cluster": "the fit does not say how the rows of a cluster depend on each other",
+    "sampling_weights": "the weights do not say how the sample was drawn",
+    "entry": "the fit does not say who would have lived to enter, or to have a later row",
+}
 
 
 def load(data: Any) -> Dataset:
     """The complete rows that a scenario's `data` table describes."""
-    if isinstance(data, Dataset):
-        return data
+    dataset = data if isinstance(data, Dataset) else _read(data)
+    for role, lack in _NOT_IMITATED.items():
+        require(
+            not dataset.settings[role],
+            f"Data with `{role}` cannot be imitated: {lack}. Use `stability`, or write a study.",
+        )
+    return dataset.spelt_out()
+
+
+def _read(data: Any) -> Dataset:
     options: dict[str, Any] = dict(parse(DataKeys, data))
     reading = {name: options.pop(name) for name in declared(ReadingOptions)}
     table = read_table(options.pop("file"), **reading)
@@ -45,8 +58,9 @@ def resampled(dataset: Dataset) -> Covariates:
         term: [layout.columns[j] for j in members] for term, members in layout.terms.items()
     }
     table, names = np.asarray(data.x), layout.columns
-    if data.strata is not None:
-        table, names = np.column_stack([table, data.strata]), (*names, STRATUM)
+    for name, values in ((STRATUM, data.strata), (OFFSET, data.offset)):
+        if values is not None:
+            table, names = np.column_stack([table, values]), (*names, name)
     return Covariates(Resampled(table, names, dataset.model.family.unit is not None), variables)
 
 
@@ -79,9 +93,10 @@ def _fitted(dataset: Dataset, keys: ScenarioKeys, own: bool) -> dict[str, Any]:
     coef = _FITS[keys.effects](dataset, keys.true_terms, forced).dropna()
     effects, intercept = coef.drop(INTERCEPT, errors="ignore"), float(coef.get(INTERCEPT, 0.0))
     predictor = _predictor(dataset, effects)
+    predictor = predictor if data.offset is None else predictor + data.offset
     intercept = intercept if family.has_intercept else -float(predictor.mean())
     found: dict[str, Any] = {"effects": effects.to_dict()}
-    if family.censored and not (own or data.strata is not None):  # with exponential times
+    if family.censored and not own and data.strata is None and data.offset is None:  # exponential
         found["outcome"] = {"distribution": "weibull"}
         if censored := 1 - float(data.y.mean()):
             found["outcome"]["follow_up"], found["targets"] = [0.0, 1.0], {"censoring": censored}

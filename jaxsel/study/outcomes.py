@@ -22,7 +22,12 @@ _OUTCOMES: dict[str, tuple[Any, str]] = {
     if family.distribution is not None
 }
 #: The keys of those that have more than an intercept.
-_PARAMETERS = {"normal": schema.NormalKeys, "weibull": schema.WeibullKeys}
+_PARAMETERS = {
+    "normal": schema.NormalKeys,
+    "weibull": schema.WeibullKeys,
+    "poisson": schema.PoissonKeys,
+}
+_MORE_ROLES = {"entry": "entry", "exposure": "offset"}
 
 
 class Outcome(NamedTuple):
@@ -71,8 +76,9 @@ def build_outcome(
         )
     (make, family), rest = parse_kind(table, "distribution", _OUTCOMES, "bernoulli")
     options: dict[str, Any] = dict(parse(_PARAMETERS.get(make.name, schema.BernoulliKeys), rest))
-    low, high = options.get("follow_up") or (0, 0)
-    require(low <= high, "follow_up: the shortest time comes first.")
+    for key in ("follow_up", "entry", "exposure"):
+        low, high = options.get(key) or (0, 0)
+        require(low <= high, f"{key}: the shortest time comes first.")
     if options.get("errors") is not None:
         with place("errors"):
             options["errors"] = Standardised.of(build_margin(options["errors"]))
@@ -84,4 +90,5 @@ def build_outcome(
             signal = values @ covariates.covariance(list(effects or ())) @ values
             options["sd"] = float(np.sqrt(signal / snr))
     intercept = options.pop("intercept")
-    return Outcome(make(**options), intercept, family, make.binary, make.draws)
+    more = [role for key, role in _MORE_ROLES.items() if options.get(key)]
+    return Outcome(make(**options), intercept, family, make.binary, (*make.draws, *more))

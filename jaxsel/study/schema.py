@@ -113,6 +113,11 @@ class WeibullKeys(BernoulliKeys):
     shape: Positive = 1.0
     rate: Positive = 1.0
     follow_up: tuple[Annotated[Number, Field(ge=0)], Positive] | None = None
+    entry: tuple[Annotated[Number, Field(ge=0)], Positive] | None = None
+
+
+class PoissonKeys(BernoulliKeys):
+    exposure: tuple[Positive, Positive] | None = None
 
 
 class CohortKeys(_Table):

@@ -32,8 +32,8 @@ class Distribution(Protocol):
     draws: ClassVar[tuple[str, ...]]
     binary: ClassVar[bool]
 
-    def __call__(self, key: Array, predictor: Array) -> tuple[Array, Array | None]:
-        """`y` (n,) and, for survival outcomes, the time observed."""
+    def __call__(self, key: Array, predictor: Array) -> tuple:
+        """`y` (n,), the time observed or None, and perhaps a dictionary of other roles."""
 
 
 class PathEnd(NamedTuple):
@@ -113,7 +113,13 @@ class Family(ABC):
         """Whether a role has any effect."""
         if role == "y" or role in self.needs:
             return True
-        return _reads(self, role) if self.optional is None else role in self.optional
+        if role == "cluster":  # the sandwich alone reads it
+            return True
+        if role == "sampling_weights":
+            return self.takes("weights")
+        if self.optional is not None:
+            return role in self.optional
+        return _reads(self, "offset" if role == "exposure" else role)
 
     def check_roles(self, given: Collection[str]) -> None:
         """Refuse to go without a role that is needed, or to ignore one that is `given`."""
@@ -139,8 +145,16 @@ class Family(ABC):
             if ROLES[name].non_negative and (values < 0).any():
                 raise DataError(f"{name} has negative values.", f"negative_{name}")
             if ROLES[name].whole and (values % 1 > 0).any():
-                message = f"{name} counts equal rows, so it must hold whole numbers."
-                raise DataError(message, f"fractional_{name}")
+                raise DataError(
+                    f"`{name}` counts equal rows, so it must hold whole numbers. For survey, "
+                    "case-cohort or inverse-probability weights, use `sampling_weights`.",
+                    f"fractional_{name}",
+                )
+        if data.entry is not None:
+            empty = (data.entry >= data.time) & (data.weights is None or data.weights > 0)
+            if empty.any():
+                message = "A row is at risk for entry < t <= time, so `entry` must be below `time`."
+                raise DataError(message, "empty_interval")
 
     def with_ties(self, ties: str) -> "Family":
         """The family with a way to handle tied times."""
@@ -153,6 +167,7 @@ class Family(ABC):
     def information_count(self, data: Data) -> tuple[int, str]:
         """How much there is to estimate from, and what it is a count of."""
         rows = np.ones(len(data.y)) if data.weights is None else data.weights
+        rows = rows if data.sampling_weights is None else rows * (data.sampling_weights > 0)
         if not self.binary:
             return int(rows.sum()), "rows"
         events, others = int(rows @ data.y), int(rows @ (1 - data.y))
@@ -220,12 +235,20 @@ class Family(ABC):
         """The outcome whose information gives the standard errors of a Firth fit."""
         return outcome
 
+    def hazards(self, outcome: Outcome, predictor: Array) -> Array | None:
+        """(n,) in the order of the data: each row's part of any hazard at a predictor of 0."""
+        return None
+
+    def with_events_scaled(self, outcome: Outcome, factor: Array) -> Outcome | None:
+        """Where there are risk sets: the same ones, with events that count `factor` (n,) times."""
+        return None
+
     def mean(self, predictor: Array) -> Array | None:
         """The expected outcome, where the predictor alone decides it."""
         return None
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
-        """How well `predictor` (n,) predicts `data`."""
+        """How well `predictor` (n,), to which any offset is yet to be added, predicts `data`."""
         rows, outcome = self.prepare(predictor[None], data)
         return {"log_likelihood": self.log_likelihood(outcome, rows[0]) / total_weight(data)}
 
@@ -233,7 +256,8 @@ class Family(ABC):
 @lru_cache(maxsize=64)
 def _reads(family: Family, role: str) -> bool:
     """Whether the log-likelihood, as traced, differs with and without a role."""
-    rows = {name: np.ones(4, np.int32 if kind.labels else float) for name, kind in ROLES.items()}
+    given = [name for name in Data._fields[1:] if ROLES[name].given and name != "sampling_weights"]
+    rows = {name: np.ones(4, np.int32 if ROLES[name].labels else float) for name in given}
 
     def traced(**absent: None) -> str:
         def value(data: Data) -> Array:

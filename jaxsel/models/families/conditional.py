@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxsel.errors import DataError
 from jaxsel.models.concordance import concordance
-from jaxsel.models.data import Data, weighted
+from jaxsel.models.data import ROLES, Data, weighted, with_offset
 from jaxsel.models.families.base import Family
 from jaxsel.models.families.cox import Cox
 from jaxsel.models.families.risk_sets import Risks, RiskSets
@@ -71,6 +71,7 @@ class MatchedSets(NamedTuple):
     check: Array  # 0, or NaN if a set has more cases than was promised
     order: Array
     risk_sets: RiskSets | None  # the same rows as a Cox model, if no set has several cases
+    offset: Array | None
 
 
 class ConditionalLogistic(Family):
@@ -93,7 +94,7 @@ class ConditionalLogistic(Family):
     has_intercept = False
     binary = True
     needs = ("strata",)
-    optional = ("weights",)
+    optional = ("weights", "offset")
     unit = "strata"
     path_end = Cox.path_end
 
@@ -104,13 +105,15 @@ class ConditionalLogistic(Family):
 
     def check(self, data: Data) -> None:
         super().check(data)
-        if data.weights is not None:
-            batch = Data(None, **{name: np.atleast_2d(a) for name, a in data.roles().items()})
-            used = batch.weights > 0
-            sets, weights = batch_strata(batch)[used], batch.weights[used]
-            _, first, member = np.unique(sets, return_index=True, return_inverse=True)
-            if (weights != weights[first][member]).any():
-                raise DataError("The rows of a matched set must share one weight.", "weights")
+        batch = Data(None, **{name: np.atleast_2d(a) for name, a in data.roles().items()})
+        for role in ("weights", "sampling_weights", "cluster"):
+            if (values := getattr(batch, role)) is not None:
+                used = slice(None) if batch.weights is None else batch.weights > 0
+                sets, values = batch_strata(batch)[used].ravel(), values[used].ravel()
+                _, first, member = np.unique(sets, return_index=True, return_inverse=True)
+                if (values != values[first][member]).any():
+                    message = f"The rows of a matched set must share one {ROLES[role].column}."
+                    raise DataError(message.replace("_", " "), role)
 
     def adapted(self, pattern: Pattern) -> "ConditionalLogistic":
         return self.changed(max_cases=pattern.most_cases)
@@ -135,11 +138,12 @@ class ConditionalLogistic(Family):
         cases = jnp.where(cases < size, cases, 0).astype(jnp.int32)
         check = jnp.where(cases.max() > self.max_cases, jnp.nan, 0.0)
         y *= cases > 0
-        risk_sets = None
+        risk_sets, offset = None, None if data.offset is None else take(data.offset, order)
         if self.max_cases == 1:
             people = None if copies is None else used.astype(float)
-            risk_sets = RiskSets(weighted(y, copies) + check, people, starts, None)
-        return take(design, order), MatchedSets(y, copies, starts, cases, check, order, risk_sets)
+            risk_sets = RiskSets(weighted(y, copies) + check, people, starts, None, offset)
+        sets = MatchedSets(y, copies, starts, cases, check, order, risk_sets, offset)
+        return take(design, order), sets
 
     def varies(self, outcome: MatchedSets) -> Array:
         return (outcome.cases > 0).any()
@@ -149,6 +153,7 @@ class ConditionalLogistic(Family):
             return Risks(outcome.risk_sets, predictor).log_likelihood()
         y, copies, starts, cases, check, *_ = outcome
         used = cases > 0 if copies is None else (cases > 0) & (copies > 0)
+        predictor = with_offset(predictor, outcome.offset)
         shares = log_shares(predictor, y, used, starts, cases, self.max_cases)
         return weighted(shares, copies).sum() + check
 
@@ -173,4 +178,5 @@ class ConditionalLogistic(Family):
         return unsorted(super().scores(design, outcome, coef), outcome.order)
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
+        predictor = with_offset(predictor, data.offset)
         return {"concordance": concordance(predictor, data, shared_weights=True)}

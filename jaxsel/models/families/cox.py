@@ -10,10 +10,10 @@ from jax.scipy.special import gammaln
 
 from jaxsel.errors import require, unknown
 from jaxsel.models.concordance import concordance
-from jaxsel.models.data import Data, weighted
+from jaxsel.models.data import Data, weighted, with_offset
 from jaxsel.models.families.base import Family, PathEnd
 from jaxsel.models.families.curves import OwnCurves
-from jaxsel.models.families.risk_sets import Risks, RiskSets, TiedEvents
+from jaxsel.models.families.risk_sets import RiskSets, TiedEvents, risks
 from jaxsel.models.ordering import (
     group_bounds,
     group_starts,
@@ -32,23 +32,31 @@ Ties = Literal["efron", "breslow"]
 class Weibull:
     """Event times with the cumulative hazard ``rate * exp(predictor) * t**shape``.
 
-    Each person is followed for a time that is uniform on `follow_up`, or until the event.
+    Each person is followed for a time that is uniform on `follow_up`, or until the event. That
+    starts at 0, or else at a time that is uniform on `entry` and that the person has lived to see.
     """
 
     shape: Values = 1.0
     rate: Values = 1.0
     follow_up: tuple[Values, Values] | None = None
+    entry: tuple[Values, Values] | None = None
 
     name: ClassVar[str] = "weibull"
     draws: ClassVar[tuple[str, ...]] = ("y", "time")
     binary: ClassVar[bool] = True
 
-    def __call__(self, key: Array, predictor: Array) -> tuple[Array, Array]:
+    def __call__(self, key: Array, predictor: Array) -> tuple[Array, Array, dict[str, Array]]:
         event_key, end_key = jax.random.split(key)
         exposure = jax.random.exponential(event_key, predictor.shape, jnp.float64)
-        time = jnp.exp((jnp.log(exposure / self.rate) - predictor) / self.shape)
-        end = self.end_of_follow_up(end_key, len(predictor))
-        return (time <= end).astype(float), jnp.minimum(time, end)
+        log_time = (jnp.log(exposure / self.rate) - predictor) / self.shape
+        time, end, roles = jnp.exp(log_time), self.end_of_follow_up(end_key, len(predictor)), {}
+        if self.entry is not None:
+            own = jax.random.fold_in(key, 2)
+            entry = jax.random.uniform(own, predictor.shape, jnp.float64, *self.entry)
+            power = jnp.logaddexp(self.shape * log_time, self.shape * jnp.log(entry))
+            time = jnp.maximum(jnp.exp(power / self.shape), jnp.nextafter(entry, jnp.inf))
+            end, roles = entry + end, {"entry": entry}
+        return (time <= end).astype(float), jnp.minimum(time, end), roles
 
     def end_of_follow_up(self, key: Array, size: int) -> Array:
         """Each person's censoring time."""
@@ -82,7 +90,7 @@ class Cox(Family):
     has_intercept = False
     binary = True
     needs = ("time",)
-    optional = ("strata", "weights")
+    optional = ("strata", "weights", "entry", "offset")
     distribution = Weibull
     path_end = PathEnd(lag=4, gain=1e-3, share=0.99)
 
@@ -111,32 +119,40 @@ class Cox(Family):
             keys.insert(0, data.strata)
         order = sort_order(keys)
         keys, events = [take(key, order) for key in keys], take(events, order)
-        people = None if data.weights is None else take(data.weights, order)
+        people, offset, entry, worth = jax.tree.map(
+            lambda values: take(values, order), (data.weights, data.offset, data.entry, data.worth)
+        )
         rows = jnp.arange(len(order))
         starts = None if data.strata is None else group_starts(keys[:1])
-        ties = None
+        ties = pooled = None
         if self.ties != "none":
             tie = group_starts(keys)
             first, last = group_bounds(tie)
             ties = TiedEvents(first, last)
+            copies = events if worth is None else jnp.rint(events / worth)
+            if self.ties == "efron" and worth is not None:
+                weight, count = take(running_sum(jnp.stack([events, copies]), tie), last)
+                pooled = copies * weight / jnp.maximum(count, 1.0)
             if self.ties == "efron" and self.repeated and people is not None:
-                ties = ties._replace(total=take(running_sum(events, tie), last))
+                ties = ties._replace(total=take(running_sum(copies, tie), last))
             elif self.ties == "efron":
                 ties = ties._replace(gone=(events > 0) * (rows - first) / (last - first + 1.0))
-        return take(design, order), Sorted(RiskSets(events, people, starts, ties), order)
+        before = None if entry is None else _before_entry(take(data.time, order), entry, starts)
+        sets = RiskSets(events, people, starts, ties, offset, before, pooled)
+        return take(design, order), Sorted(sets, order)
 
     def varies(self, outcome: Sorted) -> Array:
         return (outcome.sets.events > 0).any()
 
     def log_likelihood(self, outcome: Sorted, predictor: Array) -> Array:
-        return Risks(outcome.sets, predictor).log_likelihood()
+        return risks(outcome.sets, predictor).log_likelihood()
 
     def evaluate(self, outcome: Sorted, predictor: Array) -> tuple[Array, Array]:
-        risks = Risks(outcome.sets, predictor)
-        return risks.log_likelihood(), outcome.sets.events - risks.expected()
+        found = risks(outcome.sets, predictor)
+        return found.log_likelihood(), outcome.sets.events - found.expected()
 
     def information(self, design: Array, outcome: Sorted, predictor: Array) -> tuple[Array, Array]:
-        return Risks(outcome.sets, predictor).information(design)
+        return risks(outcome.sets, predictor).information(design)
 
     def saturated(self, outcome: Sorted) -> Array:
         events, ties = outcome.sets.events, outcome.sets.ties
@@ -147,7 +163,27 @@ class Cox(Family):
         return -events @ (gammaln(tied + 1) / tied if self.ties == "efron" else jnp.log(tied))
 
     def scores(self, design: Array, outcome: Sorted, coef: Array) -> Array:
-        return unsorted(Risks(outcome.sets, coef @ design).scores(design), outcome.order)
+        return unsorted(risks(outcome.sets, coef @ design).scores(design), outcome.order)
+
+    def hazards(self, outcome: Sorted, predictor: Array) -> Array:
+        return unsorted(risks(outcome.sets, predictor).hazards(), outcome.order)
+
+    def with_events_scaled(self, outcome: Sorted, factor: Array) -> Sorted:
+        sets, factor = outcome.sets, take(factor, outcome.order)
+        events, pooled = jax.tree.map(lambda values: values * factor, (sets.events, sets.pooled))
+        return outcome._replace(sets=sets._replace(events=events, pooled=pooled))
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
-        return {"concordance": concordance(predictor, data)}
+        return {"concordance": concordance(with_offset(predictor, data.offset), data)}
+
+
+def _before_entry(time: Array, entry: Array, starts: Array | None) -> Array:
+    """For each sorted row, the first of its stratum whose time is not above the row's entry."""
+    rows = jnp.arange(len(time), dtype=jnp.int32)
+    last, bits = rows[-1] if starts is None else group_bounds(starts)[1], len(time).bit_length()
+
+    def leap(level: Array, reached: Array) -> Array:
+        further = reached + (1 << (bits - 1 - level)).astype(jnp.int32)
+        return jnp.where((further <= last) & (take(time, further) > entry), further, reached)
+
+    return lax.fori_loop(0, bits, leap, rows) + 1

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsel.models.data import Data, mean, weighted
+from jaxsel.models.data import Data, mean, weighted, with_offset
 from jaxsel.models.dispersion import EstimatedDispersion
 from jaxsel.models.families.base import Family, PathEnd
 from jaxsel.models.products import cross_products
@@ -53,7 +53,7 @@ class Linear(Family):
 
     name = "linear"
     title = "Linear regression"
-    optional = ("weights",)
+    optional = ("weights", "offset")
     collapsible = True
     quadratic = True
     dispersion = EstimatedDispersion()
@@ -66,6 +66,7 @@ class Linear(Family):
         return {"distribution": Gaussian.name, "sd": float(sd)}
 
     def prepare(self, design: Array, data: Data) -> tuple[Array, Products]:
+        data = _less_offset(data)
         matrix, y = cross_products(design, data.weights), weighted(data.y, data.weights)
         least = ALIASED * jnp.diag(matrix)
         tableau, pivots = sweep(border(matrix, design @ y), least > 0, least)
@@ -106,7 +107,7 @@ class Linear(Family):
         return predictor
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
-        error = mean((data.y - predictor) ** 2, data)
+        error = mean((data.y - with_offset(predictor, data.offset)) ** 2, data)
         return {"mse": error, "r2": 1 - error / mean((data.y - mean(data.y, data)) ** 2, data)}
 
 
@@ -121,11 +122,15 @@ class _LinearRows(Family):
         return -0.5 * weighted(self.row_deviances(outcome, predictor), outcome.weights).sum()
 
     def null_intercept(self, outcome: Data) -> Array:
-        return mean(outcome.y, outcome)
+        return mean(_less_offset(outcome).y, outcome)
 
     def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:
         matrix = cross_products(design, outcome.weights)
         return matrix, jnp.diag(matrix)
 
     def row_deviances(self, data: Data, predictor: Array) -> Array:
-        return (data.y - predictor) ** 2
+        return (data.y - with_offset(predictor, data.offset)) ** 2
+
+
+def _less_offset(data: Data) -> Data:
+    return data if data.offset is None else data._replace(y=data.y - data.offset, offset=None)

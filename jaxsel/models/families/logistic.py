@@ -5,16 +5,17 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsel.models.concordance import concordance
-from jaxsel.models.data import Data, mean, weighted
+from jaxsel.models.data import Data, mean, weighted, with_offset
 from jaxsel.models.families.base import Family, PathEnd
 from jaxsel.models.families.logs import log_near_one, log_product
 from jaxsel.models.products import cross_products
 from jaxsel.pytrees import record
 
 _SUREST = math.log(1e5 - 1)  # a prediction is never surer than 1 - 1e-5, so one miss is not fatal
+_HALVINGS = 56
 
 
 @record
@@ -37,12 +38,13 @@ class Logistic(Family):
     title = "Logistic regression"
     ratio = "odds_ratio"
     binary = True
-    optional = ("weights",)
+    optional = ("weights", "offset")
     distribution = Bernoulli
     path_end = PathEnd(relative=False, share=0.999)
 
     def log_likelihood(self, outcome: Data, predictor: Array) -> Array:
         # log(1 + exp(eta)) = max(eta, 0) + log(1 + exp(-|eta|)), which never overflows.
+        predictor = with_offset(predictor, outcome.offset)
         linear = outcome.y * predictor - jnp.maximum(predictor, 0.0)
         odds = jnp.exp(-jnp.abs(predictor))
         if outcome.weights is not None:
@@ -51,36 +53,48 @@ class Logistic(Family):
 
     def null_intercept(self, outcome: Data) -> Array:
         rate = mean(outcome.y, outcome)
-        return jnp.log(rate / (1 - rate))
+        if outcome.offset is None:
+            return jnp.log(rate / (1 - rate))
+
+        def halve(_: Array, ends: Array) -> Array:
+            low = mean(jax.nn.sigmoid(ends.mean() + outcome.offset), outcome) < rate
+            return jnp.where(jnp.stack([low, ~low]), ends.mean(), ends)
+
+        ends = jnp.log(rate / (1 - rate)) - jnp.stack([outcome.offset.max(), outcome.offset.min()])
+        return lax.fori_loop(0, _HALVINGS, halve, ends).mean()
 
     def evaluate(self, outcome: Data, predictor: Array) -> tuple[Array, Array]:
-        likely = predictor > 0  # one test for both uses, so that the derivative holds at 0 too
-        odds = jnp.exp(jnp.where(likely, -predictor, predictor))
+        whole = with_offset(predictor, outcome.offset)
+        likely = whole > 0  # one test for both uses, so that the derivative holds at 0 too
+        odds = jnp.exp(jnp.where(likely, -whole, whole))
         y = outcome.y  # less the fitted probability, with no digit lost when that is near 0 or 1
         residual = jnp.where(likely, y - 1 + y * odds, y + (y - 1) * odds) / (1 + odds)
         return self.log_likelihood(outcome, predictor), weighted(residual, outcome.weights)
 
     def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:
-        matrix = cross_products(design, weighted(_variance(predictor), outcome.weights))
+        matrix = cross_products(design, weighted(_variance(predictor, outcome), outcome.weights))
         return matrix, jnp.diag(matrix)
 
     def row_deviances(self, data: Data, predictor: Array) -> Array:
-        against = jnp.clip((1 - 2 * data.y) * predictor, -_SUREST, _SUREST)
+        against = jnp.clip(
+            (1 - 2 * data.y) * with_offset(predictor, data.offset), -_SUREST, _SUREST
+        )
         return 2 * (jnp.maximum(against, 0.0) + log_near_one(jnp.exp(-jnp.abs(against))))
 
     def firth_outcome(self, design: Array, outcome: Data, coef: Array, inverse: Array) -> Data:
         """Each row weighs 1 plus its leverage, as in the data that Firth's score corresponds to."""
-        leverage = _variance(coef @ design) * ((inverse @ design) * design).sum(axis=0)
+        leverage = _variance(coef @ design, outcome) * ((inverse @ design) * design).sum(axis=0)
         return outcome._replace(weights=weighted(1 + leverage, outcome.weights))
 
     def mean(self, predictor: Array) -> Array:
         return jax.nn.sigmoid(predictor)
 
     def measures(self, predictor: Array, data: Data) -> dict[str, Array]:
+        predictor = with_offset(predictor, data.offset)
         brier = mean((data.y - jax.nn.sigmoid(predictor)) ** 2, data)
         return {"concordance": concordance(predictor, data), "brier": brier}
 
 
-def _variance(predictor: Array) -> Array:
-    odds = jnp.exp(-jnp.abs(predictor))
+def _variance(predictor: Array, data: Data) -> Array:
+    odds = jnp.exp(-jnp.abs(with_offset(predictor, data.offset)))
     return odds / (1 + odds) ** 2

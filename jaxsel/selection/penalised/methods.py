@@ -109,7 +109,9 @@ class PenalisedMethod(Method):
     def refusal(self, model: Model) -> str | None:
         if model.firth:
             return f"The method {self.name!r} has a penalty of its own: leave `firth` unset."
-        if model.robust:
+        if model.spoilt_by and self.tuned_by in ("aic", "bic"):
+            return model.no_likelihood(f"criterion={self.criterion!r}")
+        if model.robust and not model.spoilt_by:
             return f"The method {self.name!r} has no standard errors: leave `robust` unset."
         if self.needs_folds and not model.family.takes("weights"):
             return (

@@ -111,7 +111,7 @@ class Penalised:
         if self.fold_numbers is not None:
             return given_folds(self.fold_numbers, self.folds, problem.data)
         key = key if problem.shared_key is None else problem.shared_key
-        return random_folds(key, self.folds, problem.data, problem.model.family)
+        return random_folds(key, self.folds, problem.data, problem.model)
 
     def _checked(self, specification: Specification) -> tuple[Specification, Trouble, Array]:
         """The unpenalised columns must have finite estimates. Aliased ones (k,) are left out."""

@@ -88,6 +88,8 @@ class SSVS(Method):
     def refusal(self, model: Model) -> str | None:
         if model.firth:
             return "SSVS has a proper prior and needs no penalty: unset `firth`."
+        if model.spoilt_by:
+            return model.no_likelihood("SSVS")
         return "SSVS reports posterior SDs: unset `robust`." if model.robust else None
 
     def brings_parts(self, layout: Layout) -> np.ndarray:
