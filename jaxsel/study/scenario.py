@@ -161,7 +161,7 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
         targets = parse(schema.TargetKeys, keys.targets).model_dump(exclude_none=True)
         for name in targets:
             require(isinstance(outcome.draw, _TARGETS[name]), f"This outcome has no {name!r}.")
-        shifted = {"entry", "offset"} & set(outcome.roles or ())
+        shifted = bool({"entry", "offset"} & set(outcome.roles or ()))
         shifted = shifted or (like is not None and dataset.data.offset is not None)
         require(not (targets and shifted), "They cannot be met with delayed entry or an offset.")
         require(not (targets and drawn), "They cannot be met by effects that are drawn.")

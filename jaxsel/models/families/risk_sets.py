@@ -192,6 +192,7 @@ class EnteringRisks(Risks):
     def _running(self, values: Array, reverse: bool = False) -> Array:
         """A stratum's rows are all taken out by its end, so the sums need no fresh start."""
         parts, ends = _split(values), self.sets.before_entry
+        assert ends is not None
         if reverse:
             sums = decaying_sum(parts, self._kept, True)
             parts = sums - jnp.take(sums, ends, axis=-1, mode="fill", fill_value=0.0)
