@@ -79,14 +79,16 @@ class Expression:
 
     def evaluate(self, values: Sequence[Any], state: dict[str, Any]) -> Any:
         """Transforms put their knots and centres in an empty `state`, and take them from a full."""
-        from formulaic.utils.stateful_transforms import stateful_eval
-
-        scope = functions() | {f"_c{j}_": column for j, column in enumerate(values)}
         try:
             with np.errstate(all="ignore"):
-                return stateful_eval(self.code, scope, None, state, None)
+                return self._value({f"_c{j}_": column for j, column in enumerate(values)}, state)
         except Exception as error:
             raise InputError(f"Cannot evaluate {self.name}: {self.spelt(str(error))}") from error
+
+    def _value(self, columns: dict[str, Any], state: dict[str, Any]) -> Any:
+        from formulaic.utils.stateful_transforms import stateful_eval
+
+        return stateful_eval(self.code, functions() | columns, None, state, None)
 
     def spelt(self, text: str) -> str:
         """`text` with the columns under their own names."""

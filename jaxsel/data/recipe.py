@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from jaxsel.batch.hardware import aligned_empty
+from jaxsel.data.notices import listing
 from jaxsel.data.parts import Part, Variables, check_finite
 from jaxsel.data.reading import Source, read_table
 from jaxsel.data.request import Input
+from jaxsel.data.table import Table
 from jaxsel.data.variables import Variable, read_like
-from jaxsel.errors import require
+from jaxsel.errors import DataError, require
 
 _STRETCH = 4096  # rows at a time, which stay in the cache
 
@@ -58,29 +60,48 @@ class Recipe:
         DataError
             If a column is absent, or has a level that the rows used did not have.
         """
+        self.check_portable()
+        table = read_table(source)
+        read = {one: self.read(table, like) for one, like in self.inputs.items()}
+        keep = np.ones(len(table.frame), bool)
+        for variable in read.values():
+            keep &= ~np.isnan(variable.values)
+        columns = [column for term in self.terms for column in self.columns(term)]
+        x = np.full((len(keep), len(columns)), np.nan)
+        if keep.any() and columns:
+            read = {one: replace(v, values=v.values[keep]) for one, v in read.items()}
+            x[keep] = self.design(self.bases(read))
+        return pd.DataFrame(x, table.frame.index, columns)
+
+    def check_portable(self) -> None:
+        """Refuse a recipe that would mean something else in other rows."""
         for name, part in self.parts.items():
             require(
                 part.by_row,
                 f"{name} depends on all the rows, so new rows cannot be coded alike. Write its "
                 "constants out, or use center() or scale().",
             )
-        table = read_table(source)
-        names = {one.column: table.name(one.column) for one in self.inputs}
+
+    def read(self, table: Table, like: Variable) -> Variable:
+        """A column of new rows, with the levels of `like` and the codes that meant missing."""
+        if (name := table.find(like.name)) is None:
+            message = (
+                f"The model needs a column {like.name!r}. These rows have {listing(table.frame)}."
+            )
+            raise DataError(message, "unknown_column", [like.name])
         table = replace(
             table,
-            missing_values={
-                n: [*table.missing(n), *self.missing_values[c]] for c, n in names.items()
-            },
-            not_missing={n: [*table.kept(n), *self.not_missing[c]] for c, n in names.items()},
+            missing_values={name: [*table.missing(name), *self.missing_values.get(like.name, ())]},
+            not_missing={name: [*table.kept(name), *self.not_missing.get(like.name, ())]},
         )
-        read = {one: read_like(table, names[one.column], v) for one, v in self.inputs.items()}
-        keep = ~np.isnan(np.sum([variable.values for variable in read.values()], axis=0))
-        columns = [column for term in self.terms for column in self.columns(term)]
-        x = np.full((len(keep), len(columns)), np.nan)
-        if keep.any():
-            read = {one: replace(v, values=v.values[keep]) for one, v in read.items()}
-            x[keep] = self.design(self.bases(read))
-        return pd.DataFrame(x, table.frame.index, columns)
+        return read_like(table, name, like)
+
+    def only(self, terms: Collection[str]) -> "Recipe":
+        """For some of the terms, coded as before. It reads no column that they do not need."""
+        kept = {name: term for name, term in self.terms.items() if name in terms}
+        parts = {n: p for n, p in self.parts.items() if any(n in t.parts for t in kept.values())}
+        inputs = {one: self.inputs[one] for part in parts.values() for one in part.piece.inputs}
+        return replace(self, inputs=inputs, parts=parts, terms=kept, means={})
 
     def bases(self, variables: Variables) -> dict[str, list[np.ndarray]]:
         """The basis of each part."""
