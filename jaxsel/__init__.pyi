@@ -2,8 +2,10 @@ from . import models, selection, simulate
 from .analysis.arrays import fit_batch, select_batch
 from .analysis.batch_result import BatchResult
 from .analysis.calibration import Calibration, calibrate
+from .analysis.prediction import FittedModel, load_model
 from .analysis.single import Result, fit, select
 from .analysis.stability import Stability, stability
+from .analysis.validation import Validation
 from .batch.cache import keep_programs
 from .data.examples import example_path
 from .errors import DataError, InputError, StudyError
@@ -51,6 +53,7 @@ __all__ = [
     "DataError",
     "ElasticNet",
     "Family",
+    "FittedModel",
     "Fixed",
     "Forward",
     "Full",
@@ -71,6 +74,7 @@ __all__ = [
     "StudyError",
     "StudyResult",
     "Univariable",
+    "Validation",
     "calibrate",
     "compare",
     "example_path",
@@ -78,6 +82,7 @@ __all__ = [
     "fit_batch",
     "keep_programs",
     "load",
+    "load_model",
     "models",
     "run",
     "select",

@@ -48,7 +48,7 @@ def test_a_shift_changes_no_selection(method, seed, years, units):
     if plain.inclusion is not None:
         assert_allclose(plain.inclusion, shifted.inclusion, atol=1e-3)
     assert plain.selected == shifted.selected
-    assert_allclose(plain.effects["coef"][1:], shifted.effects["coef"][1:], atol=1e-5)
+    assert_allclose(plain.centred["coef"][1:], shifted.centred["coef"][1:], atol=1e-5)
 
 
 @pytest.mark.parametrize("at", [None, 70])
@@ -58,13 +58,13 @@ def test_the_table_is_rs_and_the_effects_are_at_the_stated_value(at):
     centred = frame.assign(
         age=frame["age"] - (at or frame["age"].mean()), trt=frame["trt"] - frame["trt"].mean()
     )
-    for table, data in [(result.table, frame), (result.effects, centred)]:
+    for table, data in [(result.table, frame), (result.centred, centred)]:
         expected = smf.logit("y ~ trt * age", data).fit(disp=False)
         found = table[["coef", "se", "p"]].to_numpy().T[:, 1:]
         assert_allclose(
             found, np.array([expected.params, expected.bse, expected.pvalues])[:, 1:], 1e-5
         )
-    assert f"trt at age = {at or frame['age'].mean():.2f}" in str(result)
+    assert f"trt: 1, where age = {at or ''}" in str(result)
 
 
 def test_the_bootstrap_is_of_the_effect_at_the_mean():

@@ -10,7 +10,7 @@ from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.jobs import Select, Task
 from jaxsel.models import Data, Model
 from jaxsel.models.data import weighted
-from jaxsel.models.performance import performance
+from jaxsel.models.performance import calibration, linear_predictor, performance
 from jaxsel.pytrees import Values
 from jaxsel.selection import Selection
 from jaxsel.simulate.null import NullScheme, null_data
@@ -23,7 +23,12 @@ class Predict:
     model: Model
 
     def __call__(self, data: Data, coef: Array) -> dict[str, Array]:
-        return performance(data, self.model, coef)
+        return _measures(data, self.model, coef)
+
+
+def _measures(data: Data, model: Model, coef: Array) -> dict[str, Array]:
+    slope = calibration(data, model, linear_predictor(data, model, coef))["calibration_slope"]
+    return performance(data, model, coef) | {"calibration_slope": slope}
 
 
 class Resample(NamedTuple):
@@ -60,9 +65,7 @@ class SelectInResample:
                 data = data._replace(weights=weights, draws=data.weights)
             absent = ((data.x == 0) | (drawn == 0)[:, None]).all(axis=0)
         selection = Select(self.model)(task, (data, number))
-        own, tested = (
-            performance(d, self.model, selection.estimates.coef) for d in (data, original)
-        )
+        own, tested = (_measures(d, self.model, selection.estimates.coef) for d in (data, original))
         return Resample(selection, absent, own, tested)
 
 

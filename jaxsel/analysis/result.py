@@ -15,8 +15,13 @@ class Analysis(Presentable):
     """The data that were analysed, the notices for the reader, and the options of the call."""
 
     dataset: Dataset
-    notices: list[Notice]
+    noted: list[Notice]
     options: dict[str, Any]
+
+    @property
+    def notices(self) -> list[Notice]:
+        """What a reader must be told: those `noted` on the way, and any from later checks."""
+        return self.noted
 
     @property
     def n_rows(self) -> int:

@@ -1,22 +1,29 @@
 """Fit or select in one data set."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
 from typing import Any, Unpack
 
-import jax
 import numpy as np
 import pandas as pd
 
 from jaxsel.analysis.accounts import account
-from jaxsel.analysis.arrays import select_each
+from jaxsel.analysis.alone import select_alone
 from jaxsel.analysis.bayes import PosteriorTables
+from jaxsel.analysis.contrasts import Fitted
 from jaxsel.analysis.diagnosis import alias_notices, status_notices
+from jaxsel.analysis.effects import Effects, checked_units
+from jaxsel.analysis.equation import Time
 from jaxsel.analysis.history import steps_table
+from jaxsel.analysis.prediction import FittedModel
 from jaxsel.analysis.result import Analysis
+from jaxsel.analysis.survival import Survival, drift_notices
 from jaxsel.analysis.tables import coefficient_table, term_table
+from jaxsel.analysis.validation import Validation
 from jaxsel.batch.executor import in_order, stream
-from jaxsel.batch.jobs import Select, Task, check_fits
-from jaxsel.batch.padding import may_pad, padded, rows_for_one
+from jaxsel.batch.jobs import Task, check_fits
 from jaxsel.data.dataset import Dataset, Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import require
@@ -41,9 +48,9 @@ class Result(Analysis):
         column's posterior mean, SD and credible interval, averaged over models.
     full
         The same for the full model, if it can be fitted.
-    effects, full_effects
+    centred, full_centred
         The same again, but a term inside an interaction has its effect at a stated value of its
-        partners, not at zero. These are what is printed and plotted.
+        partners, not at zero.
     inference
         Where the intervals come from: ``"wald"``, ``"profile"``, ``"posterior"``, ``"given"`` by
         a user's selector, or ``"none"``.
@@ -68,8 +75,9 @@ class Result(Analysis):
     selected: list[str]
     table: pd.DataFrame
     full: pd.DataFrame | None
-    effects: pd.DataFrame
-    full_effects: pd.DataFrame | None
+    centred: pd.DataFrame
+    full_centred: pd.DataFrame | None
+    _effects: Effects
     inference: str
     details: dict[str, Any]
     term_tests: pd.DataFrame | None
@@ -80,6 +88,65 @@ class Result(Analysis):
     path: pd.DataFrame | None = None
     tuning: pd.DataFrame | None = None
     by_size: pd.DataFrame | None = None
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """The table for a paper, by variable: each ``contrast`` in each ``subgroup``.
+
+        It has the columns of `table`, the same after ``crude_`` and ``full_``, and the ``rows`` and
+        ``events`` of each level.
+        """
+        return self._effects.table
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """For each spline or polynomial, the effect of each ``value`` ``versus`` the median."""
+        return self._effects.curves
+
+    @property
+    def nonlinearity(self) -> pd.DataFrame:
+        """For each of the `curves`, Wald's ``statistic``, ``df`` and ``p`` for a straight line."""
+        return self._effects.nonlinearity
+
+    @property
+    def proportional_hazards(self) -> pd.DataFrame | None:
+        """Cox: the ``statistic``, ``df`` and ``p`` of each term, and of all as ``GLOBAL``."""
+        return self._survival.tests
+
+    @property
+    def baseline_hazard(self) -> pd.DataFrame | None:
+        """Cox: the ``cumulative_hazard`` and ``survival`` by ``time``, at the mean predictor."""
+        return None if (baseline := self._survival.baseline) is None else baseline.table()
+
+    @property
+    def notices(self) -> list[Notice]:
+        return self.noted + drift_notices(self.proportional_hazards)
+
+    @cached_property
+    def model(self) -> FittedModel:
+        """The model apart from its data."""
+        survival = self._survival
+        return FittedModel.of(self.dataset, survival.coef, survival.baseline, self.method.name)
+
+    @cached_property
+    def _survival(self) -> Survival:
+        return Survival(self.dataset, self._effects.terms, self._effects.fitted.estimates.coef)
+
+    def predict(
+        self, frame: Source, *, time: Time | Sequence[float] | None = None, **options: Any
+    ) -> pd.Series | pd.DataFrame:
+        """Probabilities, means or rates, or for Cox risks by `time`. See `FittedModel.predict`."""
+        return self.model.predict(frame, time=time, **options)
+
+    def validate(
+        self, frame: Source, *, horizon: float | None = None, **options: Any
+    ) -> Validation:
+        """How well the model predicts new data. See `FittedModel.validate`."""
+        return self.model.validate(frame, horizon=horizon, **options)
+
+    def save(self, path: str | PathLike) -> None:
+        """Write the model as JSON, with no rows of data, for `jaxsel.load_model`."""
+        self.model.save(path)
 
     @property
     def penalty(self) -> float | None:
@@ -103,12 +170,13 @@ class Result(Analysis):
 
     @property
     def partners(self) -> dict[str, dict[str, float | str]]:
-        """For each term inside an interaction, the values at which `effects` states it."""
+        """For each term inside an interaction, the values at which `centred` states it."""
         return self.dataset.partners if self.dataset.model.centre_products else {}
 
     def facts(self) -> dict[str, Any]:
         inclusion = {} if self.inclusion is None else {"inclusion": self.inclusion.to_dict()}
-        return super().facts() | {"stop": self.stop, "partners": self.partners} | inclusion
+        names = ("stop", "partners", "effects", "curves", "nonlinearity", "proportional_hazards")
+        return super().facts() | {name: getattr(self, name) for name in names} | inclusion
 
     def to_arviz(self) -> Any:
         """The SSVS draws as ArviZ holds them."""
@@ -117,9 +185,15 @@ class Result(Analysis):
 
 
 @takes_options
-def fit(frame: Source, *, level: float = 0.95, **options: Unpack[AnalysisOptions]) -> Result:
+def fit(
+    frame: Source,
+    *,
+    level: float = 0.95,
+    per: Mapping[str, float] | None = None,
+    **options: Unpack[AnalysisOptions],
+) -> Result:
     """Fit the full model. Takes the options of `select`, less `method` and `seed`."""
-    return select_in(load_dataset(frame, **options), Full(), level)
+    return select_in(load_dataset(frame, **options), Full(), level, per=per)
 
 
 @takes_options
@@ -129,6 +203,7 @@ def select(
     method: Method | None = None,
     level: float = 0.95,
     seed: int = 0,
+    per: Mapping[str, float] | None = None,
     **options: Unpack[AnalysisOptions],
 ) -> Result:
     """Select a model for one data set.
@@ -141,18 +216,26 @@ def select(
         Default: ``Backward()``.
     level, seed
         Of the intervals; for SSVS.
+    per
+        The units for which `Result.effects` are stated, such as ``{"age": 10}``.
 
     Raises
     ------
     DataError
         If the data cannot be analysed. Its `cause` and `columns` say why and where.
     """
-    return select_in(load_dataset(frame, **options), method or Backward(), level, seed)
+    return select_in(load_dataset(frame, **options), method or Backward(), level, seed, per)
 
 
-def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int = 0) -> Result:
+def select_in(
+    dataset: Dataset,
+    method: Method,
+    level: float = 0.95,
+    seed: int = 0,
+    per: Mapping[str, float] | None = None,
+) -> Result:
     """`select`, for data that have been loaded."""
-    layout, model = dataset.layout, dataset.model
+    layout, model, units = dataset.layout, dataset.model, checked_units(dataset, per)
     tasks = [Task.of(method, layout, model, stream(seed), level)]
     check_fits(method, layout, model, dataset.n_used)
     if method.selects and len(dataset.columns) < dataset.n_used:
@@ -170,19 +253,20 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
 
     in_model = found.selected[layout.arrays.of_column]
     shown = np.pad(in_model, (model.intercepts, 0), constant_values=True)
-    table, effects = (
+    table, centred = (
         coefficient_table(dataset, e, level)[shown | (e.coef != 0)]
         for e in (estimates, restated.estimates)
     )
-    coef, full, full_effects = estimates.coef, None, None
+    coef, full, full_centred, whole = estimates.coef, None, None, None
     if not method.selects:
-        full, full_effects = (table, effects) if method.offered(layout).all() else (None, None)
+        full, full_centred = (table, centred) if method.offered(layout).all() else (None, None)
     elif others and others[0][0].estimates.status in WITH_ESTIMATES:
-        full, full_effects = (coefficient_table(dataset, run.estimates, level) for run in others[0])
-        table, effects = (
+        full, full_centred = (coefficient_table(dataset, run.estimates, level) for run in others[0])
+        table, centred = (
             table.join(full.add_prefix("full_")),
-            effects.join(full_effects.add_prefix("full_")),
+            centred.join(full_centred.add_prefix("full_")),
         )
+        whole = Fitted.of(others[0][0], level)
         coef = np.where(full["coef"].isna() & (coef == 0), np.nan, coef)
     else:
         why = (
@@ -197,6 +281,12 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
     if method.selects and by_likelihood:
         notices.append(Notice("post_selection", _TOO_NARROW))
     settings = {"method": method.name, **method.options(), "level": level}
+    settings |= {"per": units} if units else {}
+    held = np.bincount(
+        layout.arrays.of_column, np.nan_to_num(estimates.coef[model.intercepts :]) != 0
+    )
+    terms = [t for t, has in zip(layout.terms, found.selected | (held > 0), strict=True) if has]
+    draws = told["posterior"].draws["beta"] if "posterior" in told else None
     return Result(
         dataset,
         [*dataset.notices, *alias_notices(dataset, coef), *notices],
@@ -207,8 +297,9 @@ def select_in(dataset: Dataset, method: Method, level: float = 0.95, seed: int =
         [term for term, chosen in zip(layout.terms, found.selected, strict=True) if chosen],
         table,
         full,
-        effects,
-        full_effects,
+        centred,
+        full_centred,
+        Effects(dataset, terms, Fitted.of(found, level, draws), whole, units),
         inference.name.lower(),
         _details(dataset, method, found.summary),
         term_table(dataset, found.summary["term_tests"], inference == Inference.PROFILE)
@@ -227,14 +318,9 @@ _TOO_NARROW = (
 
 def _run(dataset: Dataset, method: Method, task: Task) -> tuple[Selection, Selection]:
     """The selection with its coefficients, and the same with its effects in their place."""
-    job, hardware = Select(dataset.specialised(), True, True), dataset.hardware_for_one()
-    hardware = replace(hardware, hasty=hardware.hasty and not method.random)
-    rows = rows_for_one(*dataset.data.x.shape) if may_pad(job.model, method) else None
-    batch = padded(dataset.batch(), rows)
 
     def seen_through(view: np.ndarray | None) -> Selection:
-        stacked = select_each(job, task._replace(view=view), batch, hardware)
-        return jax.tree.map(lambda values: values[0], stacked)
+        return select_alone(dataset, method, task._replace(view=view))
 
     if (view := effects_view(dataset)) is None:
         return (found := seen_through(None)), found

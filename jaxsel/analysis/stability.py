@@ -1,8 +1,9 @@
 """How stable a selection is (Heinze, Wallisch and Dunkler, 2018; Wallisch and others, 2021)."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Unpack, get_args
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxsel.analysis.jobs import Resample
 from jaxsel.analysis.resampling import Resamples, Scheme, select_in_resamples
 from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result, effects_view, select_in
+from jaxsel.analysis.survival import drift_notices
 from jaxsel.analysis.tables import apparent_performance
 from jaxsel.batch.executor import compiling_ahead
 from jaxsel.batch.jobs import check_replicates
@@ -40,7 +42,7 @@ class Stability(Analysis):
         By column: the selected and full models' ``coef`` and ``se``; the resamples' ``mean``,
         ``median``, ``sd`` (the bootstrap standard error), ``lower`` and ``upper``, all with zeros
         where the term was not selected; ``rmsd_ratio``; ``relative_conditional_bias``; and the
-        number of ``resamples`` behind them. As in `Result.effects`, a term inside an
+        number of ``resamples`` behind them. As in `Result.centred`, a term inside an
         interaction has its effect at the stated value of its partners.
     models, pairs, sizes
         Frequencies of whole models, of pairs of terms and of model sizes.
@@ -64,6 +66,7 @@ class Stability(Analysis):
     performance: pd.DataFrame | None
     failures: pd.DataFrame
     coef: pd.DataFrame
+    _selected: pd.DataFrame  # in the usable resamples among those of `coef`
     grid: list["Stability"] = field(default_factory=list)
 
     @property
@@ -71,8 +74,32 @@ class Stability(Analysis):
         """Inclusion frequencies, by term."""
         return self.terms["inclusion"]
 
+    @property
+    def effects(self) -> pd.DataFrame:
+        """`Result.effects`, with ``inclusion`` and, after ``resampled_``, medians and limits."""
+        return self._resampled[0]
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """`Result.curves`, with medians and limits after ``resampled_``."""
+        return self._resampled[1]
+
+    @property
+    def notices(self) -> list[Notice]:
+        return self.noted + drift_notices(self.result.proportional_hazards)
+
+    @cached_property
+    def _resampled(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        coef, view = self.coef.loc[self._selected.index].to_numpy(), effects_view(self.dataset)
+        return self.result._effects.resampled(coef, view, self._selected)
+
     def facts(self) -> dict[str, Any]:
-        return super().facts() | {"inclusion": self.inclusion.to_dict()}
+        own = {
+            "inclusion": self.inclusion.to_dict(),
+            "effects": self.effects,
+            "curves": self.curves,
+        }
+        return super().facts() | own
 
     def at(self, **setting: float) -> "Stability":
         """The analysis at one point of the grid, such as ``at(alpha=0.2, tau=0.05)``."""
@@ -115,6 +142,7 @@ def stability(
     pair_test_level: float = 0.01,
     level: float = 0.95,
     seed: int = 0,
+    per: Mapping[str, float] | None = None,
     **options: Unpack[AnalysisOptions],
 ) -> Stability:
     """Repeat a selection, its settings unchanged, in resamples. Other options are `select`'s.
@@ -166,7 +194,7 @@ def stability(
     def analyse(method: Method) -> Stability:
         works = [select_in_resamples(dataset, method, resamples, seed) for resamples in drawn]
         with compiling_ahead(works, dataset.hardware):
-            result = select_in(dataset, method, level, seed)
+            result = select_in(dataset, method, level, seed, per)
             runs = [work.run() for work in works]
         advance(1)
         return _summarise(result, drawn, runs, settings | {"pair_test_level": pair_test_level})
@@ -190,7 +218,7 @@ def _summarise(
         columns=["scheme", "cause", "resamples", "used"],
     )
     usable = [np.asarray(dataset.model.usable(run.selection.estimates.status)) for run in runs]
-    notices = [notice for notice in result.notices if notice.kind != "post_selection"]
+    notices = [notice for notice in result.noted if notice.kind != "post_selection"]
     if not all(mask.all() for mask in usable):
         lost = failures[~failures["used"]].groupby("cause")["resamples"].sum()
         message = "Resamples that failed are left out: " + ", ".join(
@@ -229,6 +257,7 @@ def _summarise(
         _optimism(result, runs[-1], usable[-1]) if drawn[-1].name == "bootstrap" else None,
         failures,
         coef,
+        pd.DataFrame(runs[-1].selection.selected, columns=names)[usable[-1]],
     )
 
 
@@ -237,7 +266,7 @@ def _coefficients(result: Result, run: Resample) -> pd.DataFrame:
     reference level, changes what the remaining coefficients mean, so none of them is kept."""
     dataset, coef = result.dataset, run.selection.estimates.coef
     always = [
-        name for notice in result.notices if notice.kind == "aliased" for name in notice.columns
+        name for notice in result.noted if notice.kind == "aliased" for name in notice.columns
     ]
     absent = np.pad(run.absent, ((0, 0), (dataset.model.intercepts, 0)))
     relabelled = (np.isnan(coef) & ~absent & ~np.isin(dataset.columns, always)).any(axis=1)
@@ -254,12 +283,12 @@ def _coefficient_table(result: Result, coef: pd.DataFrame, selected: np.ndarray)
     by_column = selected[:, dataset.layout.arrays.of_column]
     by_column = np.pad(by_column, ((0, 0), (dataset.model.intercepts, 0)), constant_values=True)
     chosen = pd.DataFrame(by_column, coef.index, coef.columns)
-    full = result.effects[:0] if result.full_effects is None else result.full_effects
+    full = result.centred[:0] if result.full_centred is None else result.full_centred
     full = full.reindex(coef.columns)
     table = pd.DataFrame(
         {
-            "coef": result.effects["coef"].reindex(coef.columns, fill_value=0.0),
-            "se": result.effects["se"].reindex(coef.columns),
+            "coef": result.centred["coef"].reindex(coef.columns, fill_value=0.0),
+            "se": result.centred["se"].reindex(coef.columns),
             "full_coef": full["coef"],
             "full_se": full["se"],
             "mean": coef.mean(),

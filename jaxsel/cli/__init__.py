@@ -8,7 +8,7 @@ import typer
 
 from jaxsel import __version__
 from jaxsel.batch import progress
-from jaxsel.cli import analyses, studies
+from jaxsel.cli import analyses, fitted, studies
 from jaxsel.errors import InputError
 
 _INTERRUPTED = 130  # Typer's exit code after Ctrl-C
@@ -19,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (*studies.COMMANDS, *analyses.COMMANDS):
+for command in (*studies.COMMANDS, *analyses.COMMANDS, *fitted.COMMANDS):
     app.command()(command)
 
 

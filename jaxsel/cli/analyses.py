@@ -8,9 +8,10 @@ import typer
 import jaxsel
 from jaxsel.cli.data import DataOptions
 from jaxsel.cli.methods import MethodOptions
-from jaxsel.cli.options import grouped, split
+from jaxsel.cli.options import grouped, number, panel, split
 from jaxsel.cli.outputs import OutputOptions
 from jaxsel.errors import require
+from jaxsel.files import check_outputs
 
 if TYPE_CHECKING:
     from jaxsel.selection import Method
@@ -18,13 +19,29 @@ if TYPE_CHECKING:
 Level = Annotated[float, typer.Option(help="Of the intervals.")]
 Seed = Annotated[int, typer.Option(help="For all random draws.")]
 Replicates = Annotated[int, typer.Option(help="The number of simulated data sets.")]
+Per = Annotated[
+    list[str] | None, panel("Output")("The units for which effects are stated, as age=10.")
+]
+Save = Annotated[Path | None, panel("Output")("Write the model as JSON, for predict and validate.")]
 
 
 def _read(
-    data: DataOptions, output: OutputOptions, folder: Path | None = None
+    data: DataOptions, output: OutputOptions, folder: Path | None = None, save: Path | None = None
 ) -> tuple[Any, dict[str, Any]]:
     output.check(data.file, folder)
+    check_outputs([output.report, output.csv, save], [data.file])
     return data.read()
+
+
+def _units(per: list[str] | None) -> dict[str, float]:
+    pairs = (item.rpartition("=") for item in split(per))
+    return {name: number("per", unit) for name, _, unit in pairs}
+
+
+def _show(result: "jaxsel.Result", output: OutputOptions, save: Path | None) -> None:
+    output.show(result)
+    if save:
+        result.save(save)
 
 
 def _one(methods: list["Method"]) -> "Method | None":
@@ -33,10 +50,16 @@ def _one(methods: list["Method"]) -> "Method | None":
 
 
 @grouped
-def fit(data: DataOptions, output: OutputOptions, level: Level = 0.95) -> None:
+def fit(
+    data: DataOptions,
+    output: OutputOptions,
+    level: Level = 0.95,
+    per: Per = None,
+    save: Save = None,
+) -> None:
     """Fit the full model to a file."""
-    table, options = _read(data, output)
-    output.show(jaxsel.fit(table, level=level, **options))
+    table, options = _read(data, output, save=save)
+    _show(jaxsel.fit(table, level=level, per=_units(per), **options), output, save)
 
 
 @grouped
@@ -46,11 +69,15 @@ def select(
     output: OutputOptions,
     level: Level = 0.95,
     seed: Seed = 0,
+    per: Per = None,
+    save: Save = None,
 ) -> None:
     """Select a model for a file. The default method is backward elimination."""
-    table, options = _read(data, output)
+    table, options = _read(data, output, save=save)
+    options["per"] = _units(per)
     methods, _ = settings.build(data.columns, level)
-    output.show(jaxsel.select(table, method=_one(methods), level=level, seed=seed, **options))
+    result = jaxsel.select(table, method=_one(methods), level=level, seed=seed, **options)
+    _show(result, output, save)
 
 
 @grouped
@@ -68,6 +95,7 @@ def stability(
     pair_test_level: Annotated[float, typer.Option(help="For flagging pairs of terms.")] = 0.01,
     level: Level = 0.95,
     seed: Seed = 0,
+    per: Per = None,
 ) -> None:
     """Repeat a selection in resamples. Several --alpha or --tau make a grid; the first lead."""
     table, options = _read(data, output)
@@ -77,6 +105,7 @@ def stability(
         "scheme": scheme,
         "fraction": fraction,
         "seed": seed,
+        "per": _units(per),
         **axes,
     }
     result = jaxsel.stability(

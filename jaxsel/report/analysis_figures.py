@@ -5,14 +5,16 @@ from functools import singledispatch
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from jaxsel.analysis.calibration import Calibration
 from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result
 from jaxsel.analysis.stability import Stability
+from jaxsel.analysis.validation import Validation
 from jaxsel.report.choice_figures import choice_figures
+from jaxsel.report.effect_figures import effect_figures, resampled_figures
 from jaxsel.report.figures import BLUE, GREY, canvas, heat_map, legend, line_style, name_rows
+from jaxsel.report.validation_figures import validation_figures
 
 
 @singledispatch
@@ -23,7 +25,7 @@ def analysis_figures(result: Analysis) -> dict[str, Figure]:
 
 @analysis_figures.register
 def _of_model(result: Result) -> dict[str, Figure]:
-    figures = {"forest": _forest(result), **choice_figures(result)}
+    figures = {**effect_figures(result), **choice_figures(result)}
     if result.posterior is not None:
         terms, title = result.posterior.terms, "Posterior inclusion probability, %"
         figures["inclusion"] = _bars(
@@ -36,7 +38,7 @@ def _of_model(result: Result) -> dict[str, Figure]:
 def _of_stability(result: Stability) -> dict[str, Figure]:
     terms, title = result.terms, "Inclusion frequency, % (blue: selected in the data)"
     figures = {
-        "forest": _forest(result.result),
+        **resampled_figures(result),
         "inclusion": _bars(100 * terms["inclusion"], 100 * terms["mcse"], terms["selected"], title),
         "sizes": _sizes(result.sizes),
         "pairs": _pairs(result),
@@ -57,38 +59,7 @@ def _of_calibration(result: Calibration) -> dict[str, Figure]:
     return {"false_positives": figure}
 
 
-def _forest(result: Result) -> Figure:
-    ratio, columns = result.dataset.model.family.ratio, list(result.dataset.layout.columns)
-    title = (ratio or "coefficient").replace("_", " ").capitalize()
-    title += "s" if result.inference == "none" else f"s with {100 * result.level:g}% intervals"
-    figure = canvas(7, 1.4 + 0.3 * len(columns), title)
-    axes = figure.subplots()
-    rows = name_rows(axes, columns)
-    if result.partners:
-        axes.set_xlabel(
-            "A term inside an interaction is shown at the stated values of its partners."
-        )
-    models = {"Model average" if result.posterior else "Selected model": (result.effects, BLUE)}
-    if result.full_effects is not None and result.method.selects:
-        models["Full model"] = result.full_effects, GREY
-    lines = []
-    for number, (table, colour) in enumerate(models.values()):
-        values = table.reindex(columns)[["coef", "lower", "upper"]].to_numpy().T
-        middle, lower, upper = np.exp(values.clip(-20, 20)) if ratio else values
-        height = rows + 0.3 * (number - (len(models) - 1) / 2)
-        axes.hlines(height, lower, upper, colour)
-        lines += axes.plot(middle, height, "s", color=colour, markersize=4)
-    axes.axvline(1 if ratio else 0, color="k", linewidth=0.6)
-    if ratio:
-        axes.set_xscale("log")
-        low, high = axes.get_xlim()
-        if high / low < 1000:
-            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low > 4 else "all"))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    if len(models) > 1:
-        legend(figure, lines, models)
-    return figure
+analysis_figures.register(Validation, validation_figures)
 
 
 def _bars(values: pd.Series, errors: pd.Series, marked: pd.Series, title: str) -> Figure:

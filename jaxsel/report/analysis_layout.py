@@ -1,5 +1,6 @@
 """How the analyses of a user's data are laid out."""
 
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
@@ -9,22 +10,37 @@ from jaxsel.analysis.calibration import Calibration
 from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.single import Result
 from jaxsel.analysis.stability import Stability
+from jaxsel.analysis.validation import Validation
 from jaxsel.report.choice_layout import choice_lines, choice_sections
 from jaxsel.report.document import Document, Section, fixed, intervals, number, p_value
+from jaxsel.report.effect_layout import (
+    baseline_sections,
+    check_sections,
+    coefficients_section,
+    effects_section,
+    resampled_section,
+)
+from jaxsel.report.recipe_layout import recipe_section
+from jaxsel.report.validation_layout import validation_lines, validation_sections
 
 _percent = fixed(1, 100)
 
 
 def lay_out_analysis(result: Analysis, complete: bool) -> Document:
-    """For `fit`, `select`, `stability` or `calibrate`."""
+    """For `fit`, `select`, `stability`, `calibrate` or `validate`."""
     family, most = result.dataset.model.family, 100 if complete else 10
     own = _own_part(result, most, complete)
     sections = own.sections
     if complete and len(result.dropped):
         shown = result.dropped.head(most).to_frame()
-        sections.append(Section(f"Rows dropped ({len(shown)} of {len(result.dropped)})", shown))
+        sections.append(
+            Section(f"Rows dropped ({len(shown)} of {len(result.dropped)})", shown, folded=True)
+        )
+    if complete and result.settings["recipe"]["parts"]:
+        sections.append(recipe_section(result.settings["recipe"]))
     if result.notices:
-        sections.append(Section("Notices", notes=[notice.message for notice in result.notices]))
+        notices = Section("Notices", notes=[notice.message for notice in result.notices])
+        sections.insert(0 if complete else len(sections), notices)  # where each is read first
     return Document(
         own.title + (family.title or family.name), _opening(result) + own.lines, sections
     )
@@ -38,7 +54,11 @@ def _own_part(result: Analysis, most: int, complete: bool) -> Document:
 
 @_own_part.register
 def _of_model(result: Result, most: int, complete: bool) -> Document:
-    return Document("", _selected(result), _model(result, most))
+    return Document(
+        "",
+        _selected(result),
+        _model(result, most) + (baseline_sections(result) if complete else []),
+    )
 
 
 @_own_part.register
@@ -50,6 +70,15 @@ def _of_stability(result: Stability, most: int, complete: bool) -> Document:
 @_own_part.register
 def _of_calibration(result: Calibration, most: int, complete: bool) -> Document:
     return Document("Null calibration: ", [], _calibration(result, complete))
+
+
+@_own_part.register
+def _of_validation(result: Validation, most: int, complete: bool) -> Document:
+    return Document("Validation: ", validation_lines(result), validation_sections(result))
+
+
+def _folded(sections: list[Section]) -> list[Section]:
+    return [replace(section, folded=True) for section in sections]
 
 
 def _opening(result: Analysis) -> list[str]:
@@ -97,47 +126,15 @@ def _selected(result: Result) -> list[str]:
     return lines
 
 
-def _effects(result: Result, table: pd.DataFrame) -> tuple[str, pd.Series]:
-    ratio = result.dataset.model.family.ratio
-    names = (ratio, "ratio_lower", "ratio_upper") if ratio else ("coef", "lower", "upper")
-    title = "".join(word[0] for word in ratio.upper().split("_")) if ratio else "Estimate"
-    return title, pd.Series(intervals(*(table[name] for name in names)), table.index, object)
-
-
 def _model(result: Result, most: int) -> list[Section]:
-    table, bayesian = result.effects, result.inference == "posterior"
-    title, effects = _effects(result, table)
-    level = f"{100 * result.level:g}% {'CrI' if bayesian else 'CI'}"
-    columns = {"Coef": table["coef"].map(lambda value: number(value, 4))}
-    if table["se"].notna().any():
-        columns["SD" if bayesian else "SE"] = table["se"].map(lambda value: number(value, 4))
-    if table["lower"].notna().any():
-        columns[f"{title} ({level})"] = effects
-    elif result.dataset.model.family.ratio:
-        columns[title] = effects
-    if table["p"].notna().any():
-        columns["p"] = table["p"].map(p_value)
-    order = table.index
-    if (full := result.full_effects) is not None and result.method.selects:
-        columns[f"Full model {title}"], order = _effects(result, full)[1], full.index
-    shown = pd.DataFrame(columns, order.rename(None)).fillna("")
-    sections = [
-        Section(
-            "Effects, averaged over models" if bayesian else "Effects", shown, _partners(result)
-        )
-    ]
-
-    if result.term_tests is not None and (result.term_tests["df"] > 1).any():
+    sections = [effects_section(result)]
+    if result.term_tests is not None and ((result.term_tests["df"] > 1).any() or result.partners):
         sections.append(Section("Tests of whole terms", _tests(result.term_tests, ["test"])))
-    if result.screening is not None:
-        sections.append(Section("Screen", _tests(result.screening.set_index("term"), ["action"])))
-    if len(result.steps):
-        steps = _tests(result.steps.set_index("step"), ["action", "term"])
-        steps["reason"] = result.steps["reason"].to_numpy()
-        sections.append(
-            Section("Steps", steps, [f"Stopped: {str(result.stop).replace('_', ' ')}."])
-        )
-    sections += choice_sections(result, most)
+    sections += [
+        *check_sections(result),
+        coefficients_section(result),
+        *_folded(_search(result, most)),
+    ]
     if posterior := result.posterior:
         formats = {
             "inclusion": fixed(3),
@@ -151,8 +148,26 @@ def _model(result: Result, most: int) -> list[Section]:
             Section("Inclusion probabilities", _formatted(posterior.terms, formats), [note])
         )
         sections.append(
-            Section("Most probable models", _models(posterior.models.head(most), "probability"))
+            Section(
+                "Most probable models",
+                _models(posterior.models.head(most), "probability"),
+                folded=True,
+            )
         )
+    return sections
+
+
+def _search(result: Result, most: int) -> list[Section]:
+    sections = []
+    if result.screening is not None:
+        sections.append(Section("Screen", _tests(result.screening.set_index("term"), ["action"])))
+    if len(result.steps):
+        steps = _tests(result.steps.set_index("step"), ["action", "term"])
+        steps["reason"] = result.steps["reason"].to_numpy()
+        sections.append(
+            Section("Steps", steps, [f"Stopped: {str(result.stop).replace('_', ' ')}."])
+        )
+    sections += choice_sections(result, most)
     return sections
 
 
@@ -212,10 +227,12 @@ def _stability(result: Stability, most: int) -> list[Section]:
     )
     notes = ["On the scale of the coefficients; a term counts as 0 where it is not selected."]
     notes += _partners(result.result)
-    if result.settings["scheme"] in ("m_of_n", "subsample"):
-        notes.append("These resamples are smaller than the data: their spread is not rescaled.")
     sizes = result.sizes.map(_percent).to_frame("%").T
     mean_size = f"Mean size: {result.sizes @ result.sizes.index:.2f} terms."
+    leading = [resampled_section(result)]
+    if result.performance is not None:
+        shown = result.performance.map(fixed(3)).rename(lambda name: name.replace("_", " "))
+        leading.append(Section("Performance, corrected for optimism", shown))
     sections = [
         Section("Inclusion frequencies", inclusion),
         Section("Coefficients", coefficients, notes),
@@ -239,10 +256,6 @@ def _stability(result: Stability, most: int) -> list[Section]:
         }
         title = "Pairs selected together more (+) or less (-) often than by chance, %"
         sections.append(Section(title, _formatted(flagged.set_index("first"), formats)))
-    if result.performance is not None:
-        sections.append(
-            Section("Performance, corrected for optimism", result.performance.map(fixed(3)))
-        )
     if result.grid:
         axes = list(result.settings["grid"])
         grid = {
@@ -250,7 +263,9 @@ def _stability(result: Stability, most: int) -> list[Section]:
             for p in result.grid
         }
         sections.append(Section("Inclusion over the grid, %", pd.DataFrame(grid).T))
-    return sections + _failures(result.failures, "scheme")
+    return leading + _folded(
+        sections + check_sections(result.result) + _failures(result.failures, "scheme")
+    )
 
 
 def _calibration(result: Calibration, complete: bool) -> list[Section]:

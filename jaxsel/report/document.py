@@ -9,11 +9,15 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Section:
-    """A title, sentences, and a table of text whose index labels its rows."""
+    """A title, sentences, and a table of text whose index labels its rows.
+
+    On a page, a section that is `folded` comes after the figures, and opens on a click.
+    """
 
     title: str
     table: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
+    folded: bool = False
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from jaxsel.selection import Method
 from jaxsel.selection.options import shown
 from jaxsel.versions import versions
 
-_INTERNAL = ("dataset", "options", "manifest", "draws", "intervals", "display")
+_INTERNAL = ("dataset", "options", "manifest", "draws", "noted", "model", "intervals", "display")
 
 
 def to_dict(result: Any) -> dict[str, Any]:
@@ -33,7 +33,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Method):
         return _plain({"name": value.name, **value.options()})
     if dataclasses.is_dataclass(value):
-        return {k: _plain(item) for k, item in vars(value).items() if k not in _INTERNAL}
+        notices = {"notices": value.notices} if isinstance(value, Analysis) else {}
+        return _plain(notices) | {
+            k: _plain(item)
+            for k, item in vars(value).items()
+            if k not in _INTERNAL and not k.startswith("_")
+        }
     if isinstance(value, pd.Series):
         value = value.to_frame()
     if isinstance(value, pd.DataFrame):

@@ -43,7 +43,7 @@ def render(document: Document, figures: Mapping[str, "Figure"], settings: Mappin
             round(96 * figure.get_figwidth()),
         )
     listed = {"versions": versions()} | {
-        k: v for k, v in settings.items() if v not in (None, [], {}, ())
+        k: v for k, v in settings.items() if k != "recipe" and v not in (None, [], {}, ())
     }
     template = _templates().get_template("page.html")
     return template.render(
