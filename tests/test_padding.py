@@ -75,6 +75,35 @@ def test_padding_changes_no_resample(monkeypatch, family, scheme):
         assert_close(ours.performance, exact.performance)
 
 
+@slow
+@pytest.mark.parametrize(
+    ("family", "names"),
+    [
+        ("cox", ["entry", "cluster", "offset"]),
+        ("cox", ["weights", "sampling_weights"]),
+        ("linear", ["sampling_weights", "cluster"]),
+    ],
+)
+def test_padding_goes_with_every_role(monkeypatch, family, names):
+    frame, roles = example(family)
+    rng, rows = np.random.default_rng(0), len(frame)
+    columns = {
+        "entry": rng.random(rows) * frame.get("time", 0),
+        "cluster": np.arange(rows) // 3,
+        "offset": rng.normal(size=rows),
+        "weights": rng.integers(1, 4, rows),
+        "sampling_weights": rng.lognormal(size=rows),
+    }
+    frame = frame.assign(**{name: columns[name] for name in names})
+    roles |= {name: name for name in names}
+    ours, exact = with_and_without(
+        monkeypatch, lambda: jaxsel.stability(frame, resamples=10, **roles)
+    )
+    assert_close(ours.result.table, exact.result.table)
+    assert_close(ours.coef, exact.coef)
+    assert_close(ours.performance, exact.performance)
+
+
 def test_a_row_fewer_compiles_nothing():
     frame, roles = example("linear")
     jaxsel.stability(frame, resamples=2, **roles)

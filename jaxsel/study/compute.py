@@ -34,6 +34,7 @@ from jaxsel.study.setups import Setup
 from jaxsel.study.variants import Variant
 
 _NUMBER = np.uint32(0)
+_ROLES_DRAWN = 4  # about the most columns that a sample has besides its covariates
 
 
 class Drawn(NamedTuple):
@@ -83,7 +84,7 @@ class Engine:
         if not (_sized_by_grid(scenario) and may_pad(scenario.model)):
             self.shared = 0
         self.chunk, self._padded_chunk = (
-            hardware.chunk(8 * size * (columns + len(Data._fields)), replicates)
+            hardware.chunk(8 * size * (columns + _ROLES_DRAWN), replicates)
             for size in (largest, max(largest, self._rows))
         )
 
