@@ -20,7 +20,7 @@ from jaxsel.selection import Fixed, Full, Method, Selection
 def select_alone(dataset: Dataset, method: Method, task: Task) -> Selection:
     """One selection, with its history and tests."""
     job, hardware = Select(dataset.specialised(), True, True), dataset.hardware_for_one()
-    hardware = replace(hardware, hasty=hardware.hasty and not method.random)
+    hardware = replace(hardware, hasty=hardware.hasty and not (method.random or method.lengthy))
     rows = rows_for_one(*dataset.data.x.shape) if may_pad(job.model, method) else None
     stacked = select_each(job, task, padded(dataset.batch(), rows), hardware)
     return jax.tree.map(lambda values: values[0], stacked)

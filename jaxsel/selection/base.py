@@ -61,6 +61,8 @@ class Method(ABC):
     random: ClassVar[bool] = False
     #: Whether rows of weight zero can be added to the data, and change no result.
     pads: ClassVar[bool] = False
+    #: Whether one data set may take longer than compiling does. A random method's is assumed to.
+    lengthy: ClassVar[bool] = False
     #: False for a model that is chosen in advance.
     selects: ClassVar[bool] = True
     #: The options that a printed result states even at their defaults.

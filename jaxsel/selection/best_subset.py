@@ -40,6 +40,7 @@ class BestSubset(Method):
     name = "best_subset"
     needs_full_fit = True
     pads = True
+    lengthy = True
     headline = ("criterion",)
     details: ClassVar[Mapping[str, Detail]] = {"exact": Detail(), "models": Detail()}
 
@@ -67,5 +68,11 @@ class BestSubset(Method):
             "Name fewer in `candidates`, force some, or use the lasso or forward selection.",
         )
         budget = self.max_models or (_QUADRATIC_MODELS if model.family.quadratic else _MODELS)
-        bic, hierarchy = np.bool_(self.criterion == "bic"), np.bool_(self.hierarchy)
-        return Subsets(offered, hierarchy, np.int32(budget), bic, self.needs_validation)
+        bic, needs = np.bool_(self.criterion == "bic"), layout.arrays.parts & offered
+        return Subsets(
+            offered,
+            needs if self.hierarchy and needs.any() else None,
+            np.int32(budget),
+            bic,
+            self.needs_validation,
+        )

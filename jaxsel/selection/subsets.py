@@ -2,9 +2,8 @@
 
 A node of the tree is a fitted model, in which some terms are fixed. Its children each drop one
 free term and fix those that matter more, so every subset is met once, and no descendant fits
-better than its ancestor. The children that drop the least are tried first, which finds good
-models early; those that drop much are then cut off with all their descendants (Gatu and
-Kontoghiorghes, 2006).
+better than its ancestor. The most promising children are tried first, which finds good
+models early; those that drop much are then cut off with all their descendants.
 """
 
 from typing import Any, Literal, NamedTuple
@@ -71,7 +70,7 @@ class Subsets:
     """Choose among all subsets of the `offered` terms."""
 
     offered: Values  # (T,)
-    hierarchy: Values
+    needs: Values  # (T, T) the terms without which each cannot be in a model, if there are any
     max_models: Values
     bic: Values
     validated: bool = static()
@@ -117,8 +116,9 @@ class _Tree:
         self.rule, self.problem, self.terms, self.by_size = rule, problem, terms, by_size
         self.index = jnp.arange(len(terms.forced))
         self.classes = jnp.arange(len(terms.forced) + 1 if by_size else 1)
-        self.needs = terms.parts & rule.offered & rule.hierarchy
-        self.held = held_in(terms._replace(parts=self.needs), terms.forced)
+        self.needs, self.fixed = rule.needs, terms.forced
+        if rule.needs is not None:
+            self.fixed |= held_in(terms._replace(parts=rule.needs), terms.forced)
         self.varies = (problem.scale > 0) | (problem.means != problem.centre)
 
     def searched(self, root: Fit) -> _Search:
@@ -126,7 +126,7 @@ class _Tree:
         offered, count = jnp.asarray(self.rule.offered), len(self.index)
         none = blank(_Best(root.value, offered, root.coef, root.value), len(self.classes))
         best = self._recorded(none._replace(merit=none.merit - jnp.inf), root, offered)
-        node = root, self._children(root, offered, self.terms.forced | self.held)
+        node = root, self._children(root, offered, self.fixed)
         fitted, children = put(blank(node, count + 1), 0, node)
         depth = jnp.where(self.problem.status == Status.OK, 0, -1).astype(jnp.int32)
         start = _Search(fitted, children, depth, offered, best, jnp.int32(1), _failed(root))
@@ -189,8 +189,9 @@ class _Tree:
         rank = jnp.where(free, ahead.sum(axis=1, dtype=jnp.int32), -1)
         own = (included_in(problem, self.terms, fit.columns) * df).astype(jnp.int32)
         least_df = problem.model.intercepts + ((ahead | fixed) * own).sum(axis=1, dtype=jnp.int32)
-        # A child cannot drop a part of a term that it fixes.
-        possible = free & ~((ahead | fixed) & self.needs.T).any(axis=1)
+        possible = free
+        if self.needs is not None:  # a child cannot drop a part of a term that it fixes
+            possible &= ~((ahead | fixed) & self.needs.T).any(axis=1)
         exact = problem.model.family.quadratic & self._whole(fit, included)
         bound = self._merit(fit.value - exact * loss, least_df)
         promise = (
@@ -220,7 +221,7 @@ class _Tree:
         found = _Best(self._merit(fit.value, df), included, fit.coef, df)
         slot = self._size(included) if self.by_size else 0
         old = _at(best, slot)
-        allowed = ~(self.needs & included[:, None] & ~included).any()
+        allowed = self.needs is None or ~(self.needs & included[:, None] & ~included).any()
         return put(best, slot, choose(allowed & (found.merit > old.merit), found, old))
 
 

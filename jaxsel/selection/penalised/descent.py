@@ -1,7 +1,7 @@
 """The minimum of a quadratic plus any penalty, by accelerated proximal gradient steps.
 
 It serves where pivots cannot: a group's penalty is not linear, and a ridge changes the tableau at
-every penalty. The momentum restarts when it points uphill (O'Donoghue and Candès, 2015).
+every penalty. The momentum restarts when it points uphill.
 """
 
 from collections.abc import Callable
