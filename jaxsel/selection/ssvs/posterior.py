@@ -54,19 +54,25 @@ class Posterior:
         """The mean of `coefs` (chains, k), their mean score, the information, and the mean error
         precision by which both are scaled.
 
-        The information is that at their mean or, if `everywhere`, the mean of that at each.
+        The information is that at their mean or, if `everywhere`, averaged over them too. No column
+        gains by that: a rare one's would hide how far its tail reaches.
         """
         objective = Objective(self.problem)
         centre = coefs.mean(axis=0)
         points = jax.vmap(objective.at)(coefs)
         precision = jax.vmap(jax.grad(self.variance.integrated))(points.value).mean()
-        count = jnp.where(everywhere, len(coefs), 1)
+        count = everywhere * len(coefs)
 
-        def add(chain: Array, total: Array) -> Array:
-            coef = jnp.where(everywhere, pick(coefs, chain), centre)
-            return total + objective.information(coef @ self.problem.design)[0] / count
+        def add(chain: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+            coef = jnp.where(chain < count, pick(coefs, chain), centre)
+            matrix, _ = objective.information(coef @ self.problem.design)
+            return totals[0] + matrix / (count + 1), jnp.diag(matrix)
 
-        information = lax.fori_loop(0, count, add, jnp.zeros((len(centre),) * 2))
+        none = jnp.zeros((len(centre),) * 2), centre
+        information, central = lax.fori_loop(0, count + 1, add, none)
+        diagonal = jnp.diag(information)
+        scale = jnp.sqrt(jnp.where(jnp.abs(central) < diagonal, jnp.abs(central) / diagonal, 1.0))
+        information *= scale * scale[:, None]
         return centre, precision * points.score.mean(axis=0), precision * information, precision
 
     @property
