@@ -1,10 +1,11 @@
 """Updates of one chain's indicators under the surrogate, with the coefficients integrated out.
 
-A scan offers a list of moves in turn. Most are refused, and a refusal changes nothing, so the
-scan finds the odds of all moves at once and jumps to the first that is accepted. Its cost goes
-with the number of flips, not with the number of terms.
+A scan offers a move for each term in turn. Most are refused, and a refusal changes nothing, so the
+scan jumps from one accepted move to the next. Its cost goes with the number of flips.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +14,9 @@ from jax import Array, lax
 
 from jaxsel.backend import for_one_core
 from jaxsel.models.sweep import border, pick, pivot, sweep
+from jaxsel.pytrees import Values
 from jaxsel.selection.ssvs.posterior import Posterior
+from jaxsel.selection.ssvs.prior import flips
 from jaxsel.selection.ssvs.surrogate import Surrogate
 
 # A move is up to this many times as likely as under Gibbs sampling, which makes an indicator's mean
@@ -35,17 +38,6 @@ class Moves(NamedTuple):
     paired: Array  # (T,)
     partners: Array  # (T,)
     backwards: Array  # a scan is reversible if this is as often true as not
-    columns: Array  # (2 q, T) those of the term, then those of its partner
-    filled: Array  # (2 q, T) which of them are flipped
-
-    @classmethod
-    def of(cls, posterior: Posterior, paired: Array, partners: Array, backwards: Array) -> "Moves":
-        """Find the columns of the moves."""
-        columns = posterior.terms.columns.T + posterior.problem.model.intercepts
-        filled = posterior.terms.filled.T
-        columns = jnp.concatenate([columns, _take(columns.T, partners).T])
-        filled = jnp.concatenate([filled, paired & _take(filled.T, partners).T])
-        return cls(paired, partners, backwards, columns, filled)
 
 
 def swept_columns(posterior: Posterior, gamma: Array) -> Array:
@@ -72,75 +64,101 @@ def scan(
     A move with a negative bar is made whatever its odds.
     """
     count, width = posterior.terms.columns.shape
-    own = jnp.arange(count, dtype=jnp.int32)
-    turns = jnp.where(moves.backwards, count - 1 - own, own)
+
+    def term_of(turn: Array) -> Array:
+        return jnp.where(moves.backwards, count - 1 - turn, turn)
 
     def step(carry: tuple[Indicators, Array]) -> tuple[Indicators, Array]:
         now, last = carry
-        good = _beats(posterior, surrogate, moves, now, bar) | (bar < 0)
-        turn = jnp.where(good & posterior.indicators.free & (turns > last), turns, count).min()
-        move, go = jnp.where(moves.backwards, count - 1 - turn, turn), turn < count
 
-        def of_move(values: Array, slot: Array | int) -> Array:
-            return pick(pick(values, slot), move)
+        def made(turn: Array) -> Array:
+            term = term_of(turn)
+            height = pick(bar, term)
+            good = _beats(posterior, surrogate, moves, now, term, height) | (height < 0)
+            return good & pick(posterior.indicators.free, term)
+
+        turn = _first(made, last + 1, count)
+        term, go = term_of(turn), turn < count
+        paired = pick(moves.paired, term)
 
         def flip(slot: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
             tableau, vector, row = carry
-            at, due = of_move(moves.columns, slot), go & of_move(moves.filled, slot)
+            at, filled = _column(posterior, moves, term, slot)
             divisor, here = pick(row, at), jnp.arange(len(vector)) == at
             sign, ratio = jnp.sign(divisor), pick(vector, at) / divisor
             moved = jnp.where(here, sign * ratio, vector - row * ratio)
-            tableau = pivot(tableau, row, at, divisor, sign, due)
+            tableau = pivot(tableau, row, at, divisor, sign, go & filled)
+            return tableau, jnp.where(go & filled, moved, vector), row_of(tableau, slot + 1)
+
+        def row_of(tableau: Array, slot: Values) -> Array:
             # With its row read in the turn before, a pivot needs no copy of the tableau.
-            row = pick(tableau, of_move(moves.columns, slot + 1))
-            return tableau, jnp.where(due, moved, vector), row
+            return pick(tableau, _column(posterior, moves, term, slot)[0])
 
         # Chains side by side must agree on the length of a loop.
-        paired = pick(moves.paired, move)
         slots = width * (go * (1 + paired) if for_one_core.value else 1 + moves.paired.any())
-        start = now.tableau, now.border, pick(now.tableau, of_move(moves.columns, 0))
+        start = now.tableau, now.border, row_of(now.tableau, 0)
         tableau, vector, _ = lax.fori_loop(0, slots, flip, start)
-        flipped = go & ((own == move) | paired & (own == pick(moves.partners, move)))
-        return Indicators(now.gamma ^ flipped, tableau, vector), turn
+        flipped = flips(count, term, pick(moves.partners, term), paired)
+        return Indicators(now.gamma ^ (go & flipped), tableau, vector), turn
 
     return lax.while_loop(lambda carry: carry[1] < count, step, (state, jnp.int32(-1)))[0]
 
 
+def _first(holds: Callable[[Array], Array], start: Array, count: int) -> Array:
+    """The first number from `start` on that `holds`, or else `count`.
+
+    One core tries them in turn. Other hardware is better at trying all.
+    """
+    if for_one_core.value:
+        return lax.while_loop(lambda j: (j < count) & ~holds(j), lambda j: j + 1, start)
+    every = jnp.arange(count, dtype=jnp.int32)
+    return jnp.where(jax.vmap(holds)(every) & (every >= start), every, count).min()
+
+
+def _column(posterior: Posterior, moves: Moves, term: Array, slot: Values) -> tuple[Array, Array]:
+    """A design column of a term's move, and whether it is flipped. The partner's come second."""
+    terms, width = posterior.terms, posterior.terms.columns.shape[1]
+    own = slot < width
+    owner = jnp.where(own, term, pick(moves.partners, term))
+    column, filled = (pick(pick(a, owner), slot % width) for a in (terms.columns, terms.filled))
+    return column + posterior.problem.model.intercepts, filled & (own | pick(moves.paired, term))
+
+
 def _beats(
-    posterior: Posterior, surrogate: Surrogate, moves: Moves, now: Indicators, bar: Array
+    posterior: Posterior,
+    surrogate: Surrogate,
+    moves: Moves,
+    now: Indicators,
+    term: Array,
+    bar: Array,
 ) -> Array:
-    """(T,) whether the square of each move's odds is above `bar`."""
-    width = len(moves.columns) // 2
+    """Whether the square of the odds of a term's move is above `bar`."""
+    width = posterior.terms.columns.shape[1]
+    partner, paired = pick(moves.partners, term), pick(moves.paired, term)
+    column = partial(_column, posterior, moves, term)
     # The pivot of a column that leaves is negative, which turns the same formula round.
-    sign = jnp.where(now.gamma, -1.0, 1.0)
-    signs = sign, _take(sign, moves.partners)
+    signs = [jnp.where(pick(now.gamma, j), -1.0, 1.0) for j in (term, partner)]
 
-    def blocks(size: int) -> tuple[Array, Array]:
-        def block(columns: Array, filled: Array, signs: Array) -> tuple[Array, Array]:
-            matrix = _take(now.tableau, (columns[:, None], columns))
-            tableau, pivots = sweep(border(matrix, _take(now.border, columns)), filled, -jnp.inf)
-            return -tableau[-1, -1], jnp.where(filled, pivots * signs, 1.0).prod()
+    def block(size: int) -> tuple[Array, Array]:
+        columns, filled = jax.vmap(column)(jnp.arange(size))
+        matrix = now.tableau[columns[:, None], columns]
+        tableau, pivots = sweep(border(matrix, now.border[columns]), filled, -jnp.inf)
+        pivots *= jnp.where(jnp.arange(size) < width, *signs)
+        return -tableau[-1, -1], jnp.where(filled, pivots, 1.0).prod()
 
-        slots = moves.columns, moves.filled, jnp.repeat(jnp.stack(signs), width, axis=0)
-        return jax.vmap(block, 1)(*(values[:size] for values in slots))
+    def entry(row: Array, at: Array) -> Array:
+        return lax.dynamic_slice(now.tableau, (row, at), (1, 1), allow_negative_indices=False)[0, 0]
 
     if width > 1:
-        fit, volume = lax.cond(moves.paired.any(), lambda: blocks(2 * width), lambda: blocks(width))
+        fit, volume = lax.cond(moves.paired.any(), lambda: block(2 * width), lambda: block(width))
     else:  # the same, written out
-        one, two = moves.columns
-        first, link = _take(now.tableau, (one, one)), _take(now.tableau, (one, two))
-        lean, score = link / first, _take(now.border, one)
-        second, rest = _take(now.tableau, (two, two)) - lean * link, _take(now.border, two)
-        fit = score**2 / first + jnp.where(moves.paired, (rest - lean * score) ** 2 / second, 0.0)
-        volume = signs[0] * first * jnp.where(moves.paired, signs[1] * second, 1.0)
-
-    def total(values: Array) -> Array:
-        return values + jnp.where(moves.paired, _take(values, moves.partners).T, 0).T
-
-    fit -= total(sign * surrogate.slab_distance)
-    prior = posterior.indicators.log_odds(now.gamma, total, surrogate.prior_table)
+        one, two = column(0)[0], column(1)[0]
+        first, link, score = entry(one, one), entry(one, two), pick(now.border, one)
+        second = entry(two, two) - link**2 / first
+        rest = pick(now.border, two) - link / first * score
+        fit = score**2 / first + jnp.where(paired, rest**2 / second, 0.0)
+        volume = signs[0] * first * jnp.where(paired, signs[1] * second, 1.0)
+    fit -= signs[0] * pick(surrogate.slab_distance, term)
+    fit -= jnp.where(paired, signs[1] * pick(surrogate.slab_distance, partner), 0.0)
+    prior = posterior.indicators.log_odds(now.gamma, term, partner, paired, surrogate.prior_table)
     return (volume > 0) & (jnp.exp(fit + 2 * prior) > bar * volume)
-
-
-def _take(values: Array, index: Array | tuple[Array, Array]) -> Array:
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

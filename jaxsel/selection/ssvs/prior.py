@@ -1,13 +1,16 @@
 """The prior over the inclusion indicators."""
 
-from collections.abc import Callable
-
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import betaln
 
+from jaxsel.models.sweep import pick
 from jaxsel.pytrees import Values, record
+
+
+def flips(count: int, term: Array, partner: Array, paired: Array) -> Array:
+    """(count,) marks `term`, and its `partner` if `paired`."""
+    return (jnp.arange(count) == term) | paired & (jnp.arange(count) == partner)
 
 
 @record
@@ -58,19 +61,18 @@ class IndicatorPrior:
         sizes = jnp.arange(len(self.w) + 1)
         return betaln(self.beta[0] + sizes, self.beta[1] + self.free.sum() - sizes)
 
-    def log_odds(self, gamma: Array, total: Callable[[Array], Array], table: Array) -> Array:
-        """(M,) the change in log probability by each move.
-
-        `total` sums an array (T, ...) over the terms that each move flips.
-        """
+    def log_odds(
+        self, gamma: Array, term: Array, partner: Array, paired: Array, table: Array
+    ) -> Array:
+        """The change in log probability when `term` flips, with its `partner` if `paired`."""
         if self.parts is not None:
-            after = gamma ^ (total(jnp.eye(len(gamma), dtype=jnp.int8)) > 0)
-            return jax.vmap(self.log_probability)(after) - self.log_probability(gamma)
-        sign = jnp.where(gamma, -1, 1)
+            after = gamma ^ flips(len(gamma), term, partner, paired)
+            return self.log_probability(after) - self.log_probability(gamma)
+        one, two = (jnp.where(pick(gamma, j), -1, 1) for j in (term, partner))
         if self.beta is None:
-            return total(sign * table)
+            return one * pick(table, term) + jnp.where(paired, two * pick(table, partner), 0.0)
         size = (gamma & self.free).sum()
-        return table[size + total(sign)] - table[size]
+        return pick(table, size + one + paired * two) - pick(table, size)
 
     def inclusion(self) -> Array:
         """(T,) prior inclusion probabilities, given that a term's parts are in."""

@@ -124,7 +124,7 @@ class Transition:
         close = ranks[:, -1] > 0
         paired = close & state.ready & (noise.lots[0] < _PAIR_SHARE)
         partners = (ranks <= noise.partners[:, None] * ranks[:, -1:]).sum(axis=1, dtype=jnp.int32)
-        moves = Moves.of(posterior, paired, partners * close, noise.lots[1] < 0.5)
+        moves = Moves(paired, partners * close, noise.lots[1] < 0.5)
         # Chains that are not ready start with no free term in, and must flip just their own.
         bars = jnp.where(state.ready, indicators.bars(noise.scan), jnp.where(gamma, -1.0, jnp.inf))
         gamma &= state.ready | ~free
