@@ -59,21 +59,27 @@ class Posterior:
         """
         objective = Objective(self.problem)
         centre = coefs.mean(axis=0)
-        points = jax.vmap(objective.at)(coefs)
-        precision = jax.vmap(jax.grad(self.variance.integrated))(points.value).mean()
+        distinct = jnp.where((coefs == coefs[0]).all(), 1, len(coefs))
+
+        def add_score(chain: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+            point = objective.at(pick(coefs, chain))
+            precision = jax.grad(self.variance.integrated)(point.value)
+            return totals[0] + point.score / distinct, totals[1] + precision / distinct
+
+        score, precision = lax.fori_loop(0, distinct, add_score, (0 * centre, jnp.zeros(())))
         count = everywhere * len(coefs)
 
-        def add(chain: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+        def add_information(chain: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
             coef = jnp.where(chain < count, pick(coefs, chain), centre)
             matrix, _ = objective.information(coef @ self.problem.design)
             return totals[0] + matrix / (count + 1), jnp.diag(matrix)
 
         none = jnp.zeros((len(centre),) * 2), centre
-        information, central = lax.fori_loop(0, count + 1, add, none)
+        information, central = lax.fori_loop(0, count + 1, add_information, none)
         diagonal = jnp.diag(information)
         scale = jnp.sqrt(jnp.where(jnp.abs(central) < diagonal, jnp.abs(central) / diagonal, 1.0))
         information *= scale * scale[:, None]
-        return centre, precision * points.score.mean(axis=0), precision * information, precision
+        return centre, precision * score, precision * information, precision
 
     @property
     def variance(self) -> NoVariance:

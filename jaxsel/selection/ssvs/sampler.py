@@ -20,6 +20,7 @@ from jaxsel.selection.ssvs.warmup import Round, adapt, first_position
 from jaxsel.status import Status
 
 _PASS = 16  # steps between updates of the sums and the draws, and in one round of warm-up
+_FIRST_ROUND = 8
 _SD_ERROR = 0.03
 _POLISH_LENGTH = 4096
 _POLISH_WORK = 2e9  # draws times cells of the design: a few seconds
@@ -84,7 +85,7 @@ class Sampler:
         kernel = self.kernel(posterior, tuning)
         past = 2 * run.sums.length
         half = jnp.where(warming, 0, jnp.maximum(past, self.shortest))
-        length = jnp.where(warming, _PASS, 2 * half - past)
+        length = jnp.select([run.last.number < 0, warming], [_FIRST_ROUND, _PASS], 2 * half - past)
         reporter = posterior.reported(jnp.eye(len(origin)))
 
         def step(slot: Array, carry: tuple) -> tuple:

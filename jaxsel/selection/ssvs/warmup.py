@@ -14,6 +14,7 @@ from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Tuning, expand
 
 _MOST_ROUNDS = 24
+_STILL_REFUSED = 0.6  # by the second surrogate, for each proposal that the first had refused
 _UNEVEN = 0.75  # the acceptance below which the information is taken to differ between chains
 
 
@@ -64,7 +65,8 @@ def adapt(
         lambda: expand(posterior, position["coef"], stiffness, last.rate < _UNEVEN),
         lambda: tuning,
     )
-    share, stretches, widening = variance.allowance(last.rate, position["gamma"].sum() / CHAINS)
+    rate = jnp.where(last.number == 0, 1 - _STILL_REFUSED * (1 - last.rate), last.rate)
+    share, stretches, widening = variance.allowance(rate, position["gamma"].sum() / CHAINS)
     information = (1 - jnp.where(again, 0.0, widening)) * tuning.information
     return again, tuning._replace(
         information=information, tempered_share=share, stretches=stretches
