@@ -143,7 +143,7 @@ def _beats(
         columns, filled = jax.vmap(column)(jnp.arange(size))
         matrix = now.tableau[columns[:, None], columns]
         tableau, pivots = sweep(border(matrix, now.border[columns]), filled, -jnp.inf)
-        pivots *= jnp.where(jnp.arange(size) < width, *signs)
+        pivots *= jnp.where(jnp.arange(size) < width, signs[0], signs[1])
         return -tableau[-1, -1], jnp.where(filled, pivots, 1.0).prod()
 
     def entry(row: Array, at: Array) -> Array:
