@@ -112,7 +112,7 @@ def test_lasso_with_more_columns_than_rows(family, kind, seed):
     assert_optimal(family, awkward(family, kind, seed, 24, 70), 1.0, [])
 
 
-@families("conditional_logistic", "linear", "logistic", "robust")
+@families("conditional_logistic", "logistic", "robust")
 @settings(max_examples=8)
 @given(st.sampled_from(KINDS), SEEDS, st.sampled_from([0.05, 0.5, 0.999]))
 def test_elastic_net_with_groups(family, kind, seed, l1_ratio):

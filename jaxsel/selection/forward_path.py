@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from jaxsel.backend import joined
 from jaxsel.models import Estimates, Inference, Problem, Terms
-from jaxsel.models.data import frequencies
+from jaxsel.models.data import frequencies, with_offset
 from jaxsel.models.neighbours import columns_of, included_in
 from jaxsel.models.problem import ROUNDING
 from jaxsel.models.sweep import ALIASED, pick
@@ -45,7 +45,7 @@ class ForwardPath:
     def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
         terms = jax.tree.map(jnp.asarray, terms)
         root, forced = jnp.sqrt(frequencies(problem.data)), columns_of(problem, terms, terms.forced)
-        y = problem.data.y * root
+        y = (problem.data.y - with_offset(jnp.zeros_like(root), problem.data.offset)) * root
         steps = joined(lambda: self._steps(problem, terms, problem.columns * root, y))
         parts, count = steps.basis @ y, len(steps.basis)
         coef = jnp.tri(count + 1, count, -1) * parts @ steps.mixing

@@ -69,8 +69,8 @@ def prediction_errors(family: Family, columns: Array, data: Data, candidates: Ca
 
 def validation_errors(problem: Problem, candidates: Candidates) -> Array:
     """(G, L) the deviance for each row of the validation sample."""
-    fresh, model = problem.validation, problem.model
-    assert fresh is not None
+    assert problem.validation is not None
+    fresh, model = problem.validation.weighed(), problem.model
     columns = jnp.pad(fresh.x.T, ((model.intercepts, 0), (0, 0)), constant_values=1.0)
     coef = jnp.stack([problem.reported(fits.T).T for fits in candidates.coef])
     errors = prediction_errors(model.family, columns, fresh, candidates._replace(coef=coef))
