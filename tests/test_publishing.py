@@ -158,6 +158,19 @@ def test_validation_at_a_horizon_matches_r(cox, tmp_path):
     assert 'alt="calibration"' in (tmp_path / "page.html").read_text()
 
 
+@slow
+def test_validation_with_entry_strata_an_offset_and_sampling_weights_matches_r(tmp_path):
+    old, new = (frame.assign(known=frame.years / 4) for frame in (OLD, NEW))
+    roles = {"entry": "entry", "strata": "site", "offset": "known"}
+    jaxsel.fit(old, terms=TERMS, **COX, **roles).save(tmp_path / "model.json")
+    model, expected = jaxsel.load_model(tmp_path / "model.json"), pd.Series(R["validation"]["late"])
+    found = model.validate(new, horizon=10.5, sampling_weights="sampling", resamples=20)
+    assert_allclose(found.table["estimate"][expected.index], expected, rtol=1e-6)
+    assert "brier" not in found.table.index
+    unnamed = model.validate(new.drop(columns="entry"), horizon=10.5, resamples=0)
+    assert "role_absent" in [notice.kind for notice in unnamed.notices]
+
+
 def test_a_row_without_a_value_has_no_prediction(cox):
     rows = NEW[:3].assign(age=[60, np.nan, 70]).set_axis(["a", "a", "b"])
     assert cox.predict(rows, time=5).isna().to_list() == [False, True, False]

@@ -87,7 +87,9 @@ def _opening(result: Analysis) -> list[str]:
     if result.event is not None:
         outcome += f", with {result.event!r} as the event"
     if settings["time"]:
-        outcome += f", over {settings['time']} ({settings['ties'].title()} ties)"
+        outcome += f", over {settings['time']}"
+    if settings["ties"]:
+        outcome += f" ({settings['ties'].title()} ties)"
     rows = f"Rows: {result.n_used} used of {result.n_rows}"
     lines = [outcome, rows + ("" if result.n_events is None else f", {result.n_events} events")]
     if settings["strata"]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxsel.analysis.result import Analysis
 from jaxsel.errors import require, unknown
-from jaxsel.files import check_outputs, refuse_overwriting, write_atomically
+from jaxsel.files import check_outputs, write_atomically
 from jaxsel.report.document import Document
 from jaxsel.report.export import to_dict
 from jaxsel.report.text import render
@@ -54,7 +54,7 @@ def save_figures(result: Any, folder: str | PathLike, kind: str) -> list[Path]:
         while (path := Path(folder).expanduser() / f"{stem}.{kind}") in files:
             stem += "_"
         files[path] = figure
-    check_outputs(files, [result.settings.get("data")])
+    check_outputs(files, _inputs(result))
     for path, figure in files.items():
         buffer = io.BytesIO()
         figure.savefig(buffer, format=kind, dpi=200)
@@ -85,6 +85,10 @@ def report(result: Any, path: str | PathLike) -> None:
     """Write a self-contained page."""
     from jaxsel.report import page
 
-    refuse_overwriting(path, result.settings.get("data"))
+    check_outputs([path], _inputs(result))
     html = page.render(document(result, complete=True), figures(result), result.settings)
     write_atomically(path, html.encode())
+
+
+def _inputs(result: Any) -> list[object]:
+    return [result.settings.get(name) for name in ("data", "model")]

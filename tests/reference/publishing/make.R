@@ -98,6 +98,18 @@ validation <- list(
     brier = mean(known * (cut$died - risk)^2 / followed(pmin(new$time, horizon))),
     observed = 1 - summary(survfit(Surv(time, died) ~ 1, new), horizon)$surv,
     predicted = mean(risk)))
+late <- coxph(Surv(entry, time, died) ~ age + treated + stage + strata(site) + offset(years / 4), d,
+              control = exact, model = TRUE)
+early <- subset(cut, entry < horizon)
+early$lp <- drop(model.matrix(~ age + treated + stage, early)[, -1] %*% coef(late))
+expected <- sapply(split(early, seq_len(nrow(early))), function(row)
+  diff(summary(survfit(late, row, se.fit = FALSE), c(row$entry, row$time), extend = TRUE)$cumhaz))
+validation$late <- list(
+  concordance = concordance(Surv(entry, time, died) ~ I(lp + years / 4) + strata(site), early,
+                            weights = sampling, reverse = TRUE)$concordance,
+  calibration_slope = unname(coef(coxph(Surv(entry, time, died) ~ lp + strata(site) + offset(years / 4),
+                                        early, weights = sampling, control = exact))),
+  calibration_intercept = log(sum(early$died * early$sampling) / sum(expected * early$sampling)))
 validation_se <- list(
   concordance = sqrt(concordance(Surv(time, died) ~ lp, cut, reverse = TRUE)$var),
   calibration_slope = sqrt(drop(vcov(coxph(Surv(time, died) ~ lp, cut, robust = TRUE)))),
