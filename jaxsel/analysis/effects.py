@@ -223,13 +223,12 @@ class Effects:
         return middle, middle + unit, f"per {short(unit)}{name}"
 
     def _counts(self, levels: np.ndarray, count: int, held: dict[Quantity, float]) -> dict:
-        """Rows and events by level, within the subgroup if that is one of levels."""
+        """Rows and events by level, among those with the subgroup's levels of any factors."""
         data, family = self.dataset.data, self.dataset.model.family
         rows = np.ones(len(levels)) if data.weights is None else data.weights
         for partner, value in held.items():
-            if not partner.levels or value % 1:
-                return {}
-            rows = rows * (partner.values == value)
+            if partner.levels and value in range(len(partner.levels)):
+                rows = rows * (partner.values == value)
         counts = {"rows": np.bincount(levels, rows, count)}
         counted = family.binary or family.ratio
         return counts | ({"events": np.bincount(levels, rows * data.y, count)} if counted else {})

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.jobs import Select, Task
@@ -29,6 +30,16 @@ class Predict:
 def _measures(data: Data, model: Model, coef: Array) -> dict[str, Array]:
     slope = calibration(data, model, linear_predictor(data, model, coef))["calibration_slope"]
     return performance(data, model, coef) | {"calibration_slope": slope}
+
+
+def _measures_in_both(first: Data, second: Data, model: Model, coef: Array) -> list[dict]:
+    """Data of one shape share the code, which then compiles in half the time."""
+    both = [data._replace(origin=None, draws=None) for data in (first, second)]
+    if jax.tree.map(jnp.shape, both[0]) != jax.tree.map(jnp.shape, both[1]):
+        return [_measures(data, model, coef) for data in both]
+    stacked = jax.tree.map(lambda *values: jnp.stack(values), *both)
+    found = lax.map(lambda data: _measures(data, model, coef), stacked)
+    return [{name: values[j] for name, values in found.items()} for j in range(2)]
 
 
 class Resample(NamedTuple):
@@ -65,7 +76,7 @@ class SelectInResample:
                 data = data._replace(weights=weights, draws=data.weights)
             absent = ((data.x == 0) | (drawn == 0)[:, None]).all(axis=0)
         selection = Select(self.model)(task, (data, number))
-        own, tested = (_measures(d, self.model, selection.estimates.coef) for d in (data, original))
+        own, tested = _measures_in_both(data, original, self.model, selection.estimates.coef)
         return Resample(selection, absent, own, tested)
 
 

@@ -34,7 +34,8 @@ def _read(
 
 
 def _units(per: list[str] | None) -> dict[str, float]:
-    pairs = (item.rpartition("=") for item in split(per))
+    pairs = [item.rpartition("=") for item in split(per)]
+    require(all(name for name, _, _ in pairs), "Write --per as VARIABLE=UNITS, such as age=10.")
     return {name: number("per", unit) for name, _, unit in pairs}
 
 

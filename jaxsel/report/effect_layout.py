@@ -43,21 +43,18 @@ def resampled_section(stability: Stability) -> Section:
     result, table = stability.result, stability.effects
     name, level = _short_name(result), f"{100 * result.level:g}%"
     small = stability.settings["scheme"] in ("m_of_n", "subsample")
-    kind = "Resampling" if small else "Bootstrap"
+    kind, naive = "Resampling" if small else "Bootstrap", bool(table["lower"].notna().any())
     columns = {
         "Selected %": list(table["inclusion"].where(~table["reference"]).map(fixed(1, 100))),
         f"{kind} median {name} ({level} interval)": _estimates(result, table, "resampled_"),
-        f"Selected model {name}"
-        + f" (naive {level} CI)" * bool(table["lower"].notna().any()): _own_estimates(
-            result, table
-        ),
+        f"Selected model {name}" + f" (naive {level} CI)" * naive: _own_estimates(result, table),
     }
     if "full_coef" in table:
         columns[f"Full model {name}"] = _estimates(result, table, "full_")
     null = 1 if result.dataset.model.family.ratio else 0
     notes = [
         f"{kind} intervals repeat the whole selection, and a term that is left out counts as "
-        f"{null}. Naive intervals ignore the selection, and are too narrow.",
+        f"{null}." + " Naive intervals ignore the selection, and are too narrow." * naive,
         *["These resamples are smaller than the data: their spread is not rescaled."] * small,
     ]
     return Section("Effects", _with_counts(table, columns), notes + _notes(result, crude=False))
@@ -142,6 +139,7 @@ def baseline_sections(result: Result) -> list[Section]:
         return []
     end = max(steps.end for steps in baseline.curves.values())
     unit = 10 ** np.floor(np.log10(end / 2)) if end else 1.0
+    unit /= 5 if end < 5 * unit else 2 if end < 10 * unit else 1
     times = unit * np.arange(1, end // unit + 1)
     rows = {
         baseline.name(key) or "All": np.where(times <= steps.end, np.exp(-steps.at(times)), np.nan)
