@@ -113,6 +113,17 @@ class DesignOptions(RoleOptions, total=False):
     ]
 
 
+class MissingOptions(TypedDict, total=False):
+    """What is done about missing covariates, if their rows are not to be dropped."""
+
+    imputations: Annotated[int | None, Option("Impute this many times, such as 20, and pool.")]
+    auxiliary: Annotated[Names, Option("Columns that only help to impute.", ())]
+    cycles: Annotated[int | None, Option("Of the chained equations. Default: 10.")]
+    imputation: Annotated[
+        str | None, Option("The column that numbers imputations which were made elsewhere.")
+    ]
+
+
 class ModelOptions(TypedDict, total=False):
     """The model, and how it is fitted."""
 
@@ -140,7 +151,9 @@ class HardwareOptions(TypedDict, total=False):
     workers: Annotated[int | None, Option("Threads. Default: one for each core.")]
 
 
-class AnalysisOptions(DesignOptions, ModelOptions, ReadingOptions, HardwareOptions, total=False):
+class AnalysisOptions(
+    DesignOptions, MissingOptions, ModelOptions, ReadingOptions, HardwareOptions, total=False
+):
     """Everything that an analysis of one table takes."""
 
 

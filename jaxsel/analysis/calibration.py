@@ -69,6 +69,11 @@ def calibrate(
     """
     require(scheme in get_args(NullScheme), unknown("scheme", scheme, get_args(NullScheme)))
     check_replicates("replicates", replicates, least=2)
+    require(
+        options["imputations"] is None and options["imputation"] is None,
+        "Imputed values carry the real outcome with them, so they cannot be given null outcomes. "
+        "Calibrate on the complete cases, or use `compare` with `imputations`.",
+    )
     dataset = load_dataset(frame, **options).spelt_out()
     require(
         dataset.data.cluster is None,

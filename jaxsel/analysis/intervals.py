@@ -17,9 +17,8 @@ class Intervals(NamedTuple):
 
 def intervals(estimates: Estimates, level: float) -> Intervals:
     """The limits that the method found, or else Wald's."""
-    distinct, which = np.unique(estimates.df, return_inverse=True)
-    quantile = stdtrit(distinct, (1 + level) / 2)[which].reshape(np.shape(estimates.df))
-    margin = quantile[..., None] * _wald_se(estimates)
+    distinct, which = np.unique(df := _df(estimates), return_inverse=True)
+    margin = stdtrit(distinct, (1 + level) / 2)[which].reshape(df.shape) * _wald_se(estimates)
     wald = estimates.coef - margin, estimates.coef + margin
     return Intervals(*(_own(estimates, row, values) for row, values in enumerate(wald)))
 
@@ -28,7 +27,12 @@ def p_values(estimates: Estimates) -> np.ndarray:
     """For each coefficient being zero, where the kind of inference has such a test."""
     with np.errstate(all="ignore"):
         ratio = np.abs(estimates.coef / _wald_se(estimates))
-    return _own(estimates, 2, 2 * stdtr(np.asarray(estimates.df)[..., None], -ratio))
+    return _own(estimates, 2, 2 * stdtr(_df(estimates), -ratio))
+
+
+def _df(estimates: Estimates) -> np.ndarray:
+    pooling = estimates.pooling
+    return np.asarray(estimates.df)[..., None] if pooling is None else pooling[..., 0, :]
 
 
 def _wald_se(estimates: Estimates) -> np.ndarray:

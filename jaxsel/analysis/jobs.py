@@ -55,20 +55,24 @@ class Resample(NamedTuple):
 class SelectInResample:
     """Each replicate is its number, and its rows or else, `by_count`, how often each was drawn.
 
-    If the data have weights, a row of -1 is padding.
+    If the data have weights, a row of -1 is padding. If they are imputed, a replicate ends in its
+    own (m, n, p) imputations.
     """
 
     model: Model
     by_count: bool
 
-    def __call__(self, shared: tuple[Task, Data], one: tuple[Array, Array]) -> Resample:
-        (task, original), (number, drawn) = shared, one
+    def __call__(self, shared: tuple[Task, Data], one: tuple[Array, ...]) -> Resample:
+        (task, original), (number, drawn, *imputations) = shared, one
         if not self.by_count:
             rows = jnp.where(drawn < 0, drawn[0], drawn)
             data = original.take(rows)._replace(origin=rows)
             if data.weights is not None:
                 data = data._replace(weights=data.weights * (drawn >= 0))
             absent = (data.x == 0).all(axis=0)
+            for x in imputations:
+                data = data._replace(imputed=Data(x.swapaxes(0, 1), None))
+                absent = (x == 0).all(axis=(0, 1))
         else:
             data = original._replace(weights=drawn.astype(float))
             if original.cluster is not None:

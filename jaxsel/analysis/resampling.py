@@ -109,15 +109,30 @@ def select_in_resamples(dataset: Dataset, method: Method, resamples: Resamples, 
     task = Task.of(method.repeated(), layout, model, root, shared_root=common)
     data, length = dataset.data, dataset.n_used if by_count else resamples.size
     width, room = data.x.shape[1], length
-    if may_pad(model, method) and (padded := rows_for_many(dataset.n_used, width)):
+    imputed = None
+    if (imputer := dataset.imputer) is not None:
+        imputed = imputer.in_resamples(
+            stream(seed, resamples.name, "imputation"), length, dataset.hardware
+        )
+    elif may_pad(model, method) and (padded := rows_for_many(dataset.n_used, width)):
         data, room = padded_alone(data, padded), rows_for_many(length, width) or length
 
-    def inputs(piece: range) -> tuple[np.ndarray, np.ndarray]:
+    def inputs(piece: range) -> tuple[np.ndarray, ...]:
         # A set that is drawn twice is two sets, which is what a weight of two means.
         drawn = [resamples.counts(j)[units] if by_count else resamples.units(j) for j in piece]
         table = np.full((len(piece), room), 0 if by_count else -1, np.int32)
         table[:, :length] = drawn
-        return np.array(piece, np.uint32), table
+        if imputer is None or imputed is None:
+            return np.array(piece, np.uint32), table
+        x = np.empty((len(piece), imputer.count, length, width))
+        for place, number, rows in zip(x, piece, table, strict=True):
+            variables = imputer.filled(dataset.variables, imputed(number, rows))
+            failed = any(np.isnan(variable.values).any() for variable in variables.values())
+            recipe = dataset.recipe
+            place[...] = (
+                np.nan if failed else recipe.design(recipe.bases(variables)).reshape(place.shape)
+            )
+        return np.array(piece, np.uint32), table, x
 
     job = SelectInResample(model, by_count)
     return Work(job, (task, data), inputs, resamples.count, dataset.hardware)

@@ -189,11 +189,12 @@ def fit(
     frame: Source,
     *,
     level: float = 0.95,
+    seed: int = 0,
     per: Mapping[str, float] | None = None,
     **options: Unpack[AnalysisOptions],
 ) -> Result:
-    """Fit the full model. Takes the options of `select`, less `method` and `seed`."""
-    return select_in(load_dataset(frame, **options), Full(), level, per=per)
+    """Fit the full model. Takes the options of `select`, less `method`."""
+    return select_in(load_dataset(frame, seed, **options), Full(), level, per=per)
 
 
 @takes_options
@@ -215,7 +216,7 @@ def select(
     method
         Default: ``Backward()``.
     level, seed
-        Of the intervals; for SSVS.
+        Of the intervals; for SSVS, folds and imputations.
     per
         The units for which `Result.effects` are stated, such as ``{"age": 10}``.
 
@@ -224,7 +225,7 @@ def select(
     DataError
         If the data cannot be analysed. Its `cause` and `columns` say why and where.
     """
-    return select_in(load_dataset(frame, **options), method or Backward(), level, seed, per)
+    return select_in(load_dataset(frame, seed, **options), method or Backward(), level, seed, per)
 
 
 def select_in(

@@ -180,7 +180,12 @@ def stability(
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     variants = [method.with_options(**point) for point in points if point]
 
-    dataset = load_dataset(frame, **options)
+    dataset = load_dataset(frame, seed, **options)
+    require(
+        dataset.imputer is not None or not dataset.model.pooled,
+        "Each resample must be imputed afresh, which stacked imputations do not allow. Give the "
+        "original rows, with `imputations`.",
+    )
     names = ["subsample", "bootstrap"] if scheme == "wallisch" else [scheme]
     if rows is None:
         drawn = [Resamples.draw(dataset, name, resamples, fraction, seed) for name in names]

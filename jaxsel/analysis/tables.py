@@ -30,6 +30,8 @@ def coefficient_table(dataset: Dataset, estimates: Estimates, level: float) -> p
     lower, upper = intervals(estimates, level)
     columns = {"coef": estimates.coef, "se": estimates.se, "p": p_values(estimates)}
     columns |= {"lower": lower, "upper": upper}
+    if estimates.pooling is not None:
+        columns |= dict(zip(("df", "missing_information"), estimates.pooling, strict=True))
     if ratio := dataset.model.family.ratio:
         with np.errstate(over="ignore"):
             ratios = np.exp([estimates.coef, lower, upper])

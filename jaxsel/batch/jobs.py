@@ -72,8 +72,9 @@ class Task(NamedTuple):
             None if second is None or method.refusal(second) else method.selector(layout, second)
         )
         wanted = None if level is None else np.float64(level)
+        selector = method.selector(layout, model)
         return cls(
-            method.selector(layout, model),
+            method.pooled(selector, model) if model.pooled else selector,
             terms,
             root,
             root if shared_root is None else shared_root,

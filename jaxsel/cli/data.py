@@ -11,6 +11,7 @@ from jaxsel.cli.options import number, panel, split
 from jaxsel.options import (
     DesignOptions,
     HardwareOptions,
+    MissingOptions,
     ModelOptions,
     Option,
     ReadingOptions,
@@ -21,6 +22,7 @@ from jaxsel.options import (
 _PANELS = {
     DesignOptions: "Model",
     ModelOptions: "Model",
+    MissingOptions: "Missing values",
     ReadingOptions: "Reading the file",
     HardwareOptions: "Options",
 }
@@ -74,7 +76,7 @@ def _terms(items: list[str], columns: Collection[str]) -> list[str]:
 _CELLS = ("missing_values", "not_missing")
 _NAMES = _Listed("a,b or repeat the option", _terms)
 _LISTED = {
-    **dict.fromkeys(("strata", "cluster", "terms", "exclude", "forced"), _NAMES),
+    **dict.fromkeys(("strata", "cluster", "terms", "exclude", "forced", "auxiliary"), _NAMES),
     "categorical": _Listed("COLUMN or COLUMN=REFERENCE", _pairs),
     "splines": _Listed("COLUMN=DF or COLUMN=K1:K2:K3", _splines),
     "at": _Listed("COLUMN=VALUE", _pairs),

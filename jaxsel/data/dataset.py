@@ -12,16 +12,17 @@ from jaxsel.batch.hardware import Hardware
 from jaxsel.batch.jobs import check_size
 from jaxsel.data.centring import Interactions
 from jaxsel.data.design import build_design
-from jaxsel.data.identifiers import refuse_identifier
+from jaxsel.data.imputation import Imputer
 from jaxsel.data.notices import Notice
 from jaxsel.data.outcome import read_event
 from jaxsel.data.plan import make_plan
 from jaxsel.data.reading import Source, read_table
 from jaxsel.data.recipe import Recipe
 from jaxsel.data.request import Input
-from jaxsel.data.roles import cluster_notices, joined, of_rows, read_roles
+from jaxsel.data.roles import cluster_notices, joined
+from jaxsel.data.rows import choose_rows
 from jaxsel.data.table import Table
-from jaxsel.data.variables import Variable, read_covariate, read_levels, read_numbers
+from jaxsel.data.variables import Variable, read_numbers
 from jaxsel.errors import DataError, require
 from jaxsel.models import Data, Family, Layout, Model
 from jaxsel.models.data import ROLES, weighted
@@ -45,7 +46,8 @@ class Dataset:
     at
         The values that the user chose for variables in interactions.
     variables, strata
-        The columns behind the terms, and those of the strata, as they were read.
+        The columns behind the terms, and those of the strata, as they were read. With imputations,
+        `variables` hold one after another.
     """
 
     data: Data
@@ -63,6 +65,8 @@ class Dataset:
     at: dict[str, float | str]
     variables: Mapping[Input, Variable] = field(repr=False)
     strata: tuple[Variable, ...] = field(repr=False)
+    imputer: Imputer | None = field(repr=False)
+    trace: pd.DataFrame | None = field(repr=False)
 
     @property
     def n_used(self) -> int:
@@ -110,7 +114,8 @@ class Dataset:
 
     def hardware_for_one(self) -> Hardware:
         """For a few fits to the data themselves: one device, and no room for more replicates."""
-        small = self.data.x.size * len(self.columns) <= _SMALL_WORK
+        cells = self.data.x.size * (self.settings["imputations"] or 1)
+        small = cells * len(self.columns) <= _SMALL_WORK
         return Hardware(self.hardware.devices[:1], self.hardware.workers, 1, small)
 
     def specialised(self) -> Model:
@@ -119,29 +124,22 @@ class Dataset:
 
 
 @takes_options
-def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
-    """Read and check the data."""
+def load_dataset(source: Source, seed: int = 0, **options: Unpack[AnalysisOptions]) -> Dataset:
+    """Read and check the data. `seed` is that of any imputations."""
     table = read_table(source, **among(ReadingOptions, options))
     table = replace(table, notices=list(table.notices))
     plan = make_plan(table, options)
     request, roles = plan.request, plan.roles
     intercept = options["intercept"] and request.intercept
-    model = make_model(**among(ModelOptions, {**options, "intercept": intercept}), roles=roles)
+    pooled = bool(plan.imputations or plan.imputation)
+    given = among(ModelOptions, {**options, "intercept": intercept})
+    model = make_model(**given, roles=roles, pooled=pooled)
     model.family.check_roles(roles)
 
-    variables = {
-        one: read_covariate(table, one.column, one.factor or one.column in plan.references)
-        for one in request.inputs
-    }
     y, event = _read_outcome(table, plan.outcome, model.family, options["event"])
-    found = read_roles(table, roles)
-    needed = {plan.outcome: y} | {name: values for (_, name), values in found.items()}
-    weights = {name: a for (role, name), a in found.items() if role.endswith("weights")}
-    needed = {v.name: v.values for v in variables.values()} | needed
-    keep, dropped = _complete_rows(table, needed, weights)
-    variables = {one: replace(v, values=v.values[keep]) for one, v in variables.items()}
-    for variable in variables.values():
-        refuse_identifier(variable, implicit=variable.name in request.implicit)
+    hardware = Hardware.find(options["device"], options["workers"])
+    rows = choose_rows(table, plan, y, model.family, seed, hardware)
+    model, variables = replace(model, pooled=bool(rows.count)), rows.variables
 
     recipe, x = build_design(
         table, request, variables, plan.references, plan.splines, model.intercept
@@ -151,8 +149,7 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         interactions.checked(plan.at),
         _layout(recipe, request.forced, interactions.matrix({})),
     )
-    data = Data.of(x, y=y[keep], **of_rows(found, roles, keep))
-    strata = [read_levels(table, name) for name in roles.get("strata", ())]
+    data = rows.data(x)
     model.family.check(data)
     table.notices.extend(cluster_notices(data, len(layout.columns) + model.intercepts))
 
@@ -168,6 +165,13 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
             if kind.given and role != "y"
         },
         "robust": model.robust,
+        "imputations": rows.count or None,
+        "imputation": plan.imputation,
+        **(
+            {"auxiliary": plan.auxiliary, "cycles": plan.cycles, "seed": seed}
+            if rows.imputer
+            else {}
+        ),
         "ties": getattr(model.family, "ties", None),
         "formula": options["formula"],
         "terms": list(layout.terms),
@@ -182,18 +186,20 @@ def load_dataset(source: Source, **options: Unpack[AnalysisOptions]) -> Dataset:
         data,
         layout,
         model,
-        Hardware.find(options["device"], options["workers"]),
-        len(table.frame),
+        hardware,
+        rows.total,
         int(weighted(data.y, data.weights).sum()) if model.family.binary else None,
         event,
-        dropped,
+        rows.dropped,
         (*dict.fromkeys(table.notices), *_information_notices(data, layout, model)),
         settings,
         recipe,
         interactions,
         at,
         variables,
-        tuple(replace(v, values=v.values[keep]) for v in strata),
+        rows.strata,
+        rows.imputer,
+        rows.trace,
     )
 
 
@@ -209,35 +215,6 @@ def _read_outcome(
         message = f"In the {family.name} family the outcome must be {family.expects}, not {cell}."
         raise DataError(message, "invalid_outcome", [name])
     return values, None
-
-
-def _complete_rows(
-    table: Table, columns: dict[str, np.ndarray], weights: dict[str, np.ndarray]
-) -> tuple[Any, pd.Series]:
-    """Fix the rows once, on the outcome and all candidates. A row of weight zero is no row."""
-    gaps = {name: np.isnan(values) for name, values in columns.items() if np.isnan(values.sum())}
-    incomplete = np.any([*gaps.values(), np.zeros(len(table.frame), bool)], axis=0)
-    missing = pd.DataFrame(gaps, index=table.frame.index)[incomplete]
-    names = np.array(list(gaps), object)
-    reasons = ["missing " + ", ".join(names[row]) for row in missing.to_numpy(bool)]
-    counts = ", ".join(f"{name!r} in {gap.sum()}" for name, gap in gaps.items())
-    if (~incomplete).sum() < 2:
-        detail = f" Values are missing from {counts}." if gaps else ""
-        raise DataError(f"Fewer than two rows are complete.{detail}", "empty", gaps)
-    if gaps:
-        message = (
-            f"{len(missing)} of {len(incomplete)} rows were dropped for missing values: {counts}."
-        )
-        table.notices.append(Notice("rows_dropped", message, tuple(gaps)))
-    dropped = pd.Series(reasons, missing.index, object)
-    for name, values in weights.items():
-        if (zero := (values == 0) & ~incomplete).any():
-            dropped = pd.concat([dropped, pd.Series(f"{name} is 0", table.frame.index[zero])])
-            incomplete |= zero
-            if (~incomplete).sum() < 2:
-                raise DataError(f"{name!r} is above 0 in fewer than two rows.", "empty", [name])
-    dropped = dropped.astype(object).rename("reason").rename_axis(table.unit)
-    return ~incomplete if len(dropped) else slice(None), dropped
 
 
 def _layout(recipe: Recipe, forced: list[str], centring: np.ndarray | None) -> Layout:

@@ -7,10 +7,13 @@ from typing import Any
 from jaxsel.data.formula import from_formula
 from jaxsel.data.notices import Notice, listing
 from jaxsel.data.request import Request, as_list, from_terms
+from jaxsel.data.stacks import BOOKKEEPING
 from jaxsel.data.table import Table
 from jaxsel.errors import DataError, require
 from jaxsel.models.data import ROLES
 from jaxsel.options import DesignOptions, declared
+
+_CYCLES, _MOST = 10, 1_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class Plan:
     references: dict[str, Any]
     splines: dict[str, Any]
     at: dict[str, Any]
+    imputation: str | None
+    imputations: int
+    auxiliary: list[str]
+    cycles: int
 
 
 def make_plan(table: Table, options: Mapping[str, Any]) -> Plan:
@@ -42,6 +49,8 @@ def make_plan(table: Table, options: Mapping[str, Any]) -> Plan:
         if role in declared(DesignOptions) and as_list(options[role])
     }
     taken = {name for names in roles.values() for name in names} | set(excluded)
+    imputation, imputations, auxiliary, cycles = _imputing(table, options)
+    taken |= {*auxiliary, *([imputation, *BOOKKEEPING] if imputation else [])}
     others = [name for name in table.frame.columns if name not in taken]
     forced = as_list(options["forced"])
     if options["formula"] is None:
@@ -79,15 +88,40 @@ def make_plan(table: Table, options: Mapping[str, Any]) -> Plan:
     factors = [outcome, *(n for role, names in roles.items() if ROLES[role].labels for n in names)]
     for name, level in references.items():
         require(
-            name in used or (name in factors and level is None),
+            name in used or name in auxiliary or (name in factors and level is None),
             f"{name!r} is in `categorical`, but it is in no term.",
         )
     splines = _by_column(table, "splines", options["splines"])
     for name in splines:
         require(name in request.pieces, f"{name!r} is in `splines`, but no term has it as it is.")
-    return Plan(
-        outcome, roles, request, references, splines, _by_column(table, "at", options["at"])
+    if clash := [name for name in auxiliary if name in (*used, *observed)]:
+        raise DataError(
+            f"{listing(clash)} is in the model, so it is not auxiliary.", "invalid", clash
+        )
+    at = _by_column(table, "at", options["at"])
+    imputing = imputation, imputations, auxiliary, cycles
+    return Plan(outcome, roles, request, references, splines, at, *imputing)
+
+
+def _imputing(table: Table, options: Mapping[str, Any]) -> tuple[str | None, int, list[str], int]:
+    column, count, cycles = (options[name] for name in ("imputation", "imputations", "cycles"))
+    auxiliary = [table.name(name) for name in as_list(options["auxiliary"])]
+    require(
+        column is None or count is None,
+        "Give `imputations` to impute here, or `imputation` for stacked data, but not both.",
     )
+    require(
+        column is None or isinstance(column, str),
+        f"`imputation` names a column of stacked data. To impute, use imputations={column}.",
+    )
+    require(
+        count is not None or (not auxiliary and cycles is None),
+        "`auxiliary` and `cycles` have no effect without `imputations`.",
+    )
+    for name, value, least in (("imputations", count, 2), ("cycles", cycles, 1)):
+        fits = value is None or least <= value <= _MOST
+        require(fits, f"`{name}` must be from {least} to {_MOST:,}, not {value}.")
+    return column and table.name(column), count or 0, auxiliary, cycles or _CYCLES
 
 
 def _by_column(table: Table, option: str, values: Any) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One data set as arrays, and the roles that its rows' values play."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ class Role(NamedTuple):
     spoils_likelihood: bool = False  # so that only sandwich errors and Wald tests hold
 
 
-#: Every field of `Data` but `x`; and the exposure, which `Data.of` turns into an offset.
+#: The fields of `Data` but `x` and `imputed`; and the exposure, which becomes an offset.
 ROLES = {
     "y": Role("y", outcome=True),
     "time": Role("time", non_negative=True, outcome=True),
@@ -71,6 +71,8 @@ class Data(NamedTuple):
         In a resample, how often each row's cluster was drawn. `weights` count that too.
     worth : (n,), optional
         After `weighed`, the sampling weight of one copy. `weights` then count that too.
+    imputed : Data, optional
+        Of m imputations, the fields that differ between them: (n, m, p) and (n, m).
     """
 
     x: Values
@@ -85,6 +87,7 @@ class Data(NamedTuple):
     sampling_weights: Values = None
     draws: Values = None
     worth: Values = None
+    imputed: Any = None
 
     @classmethod
     def of(cls, x: Values, exposure: Values = None, **roles: Values) -> "Data":
@@ -104,6 +107,15 @@ class Data(NamedTuple):
             weights=counted * worth, sampling_weights=None, worth=jnp.where(worth > 0, worth, 1.0)
         )
 
+    def completed(self) -> "Data":
+        """The imputations as a batch."""
+        own = jax.tree.map(lambda values: jnp.asarray(values).swapaxes(0, 1), self.imputed)
+        shared = jax.tree.map(
+            lambda values: jnp.broadcast_to(values, (len(own.x), *values.shape)),
+            self._replace(imputed=None),
+        )
+        return shared._replace(**{name: a for name, a in own._asdict().items() if a is not None})
+
     def copies(self) -> Array | None:
         """(n,) the frequencies alone."""
         return self.weights if self.worth is None else jnp.rint(self.weights / self.worth)
@@ -119,6 +131,25 @@ class Data(NamedTuple):
     def numbers(self) -> dict[str, Values]:
         """The fields that are not labels, `x` among them."""
         return {"x": self.x} | {k: v for k, v in self.roles().items() if not ROLES[k].labels}
+
+
+def stacked(batch: Data, stratified: bool) -> Data:
+    """m imputations, `weighed`, as one data set in which each counts 1 / m.
+
+    If `stratified`, each imputation has strata of its own.
+    """
+    count, rows = batch.y.shape
+    ones, turn = jnp.ones((count, rows)), jnp.arange(count, dtype=jnp.int32)[:, None]
+    origin = jnp.arange(rows, dtype=jnp.int32) if batch.origin is None else batch.origin
+    batch = batch._replace(
+        weights=weighted(ones, batch.weights) / count,
+        worth=weighted(ones, batch.worth) / count,
+        origin=origin + 0 * turn,
+    )
+    if stratified:
+        strata = 0 * batch.origin if batch.strata is None else batch.strata
+        batch = batch._replace(strata=strata * count + turn)
+    return jax.tree.map(lambda values: values.reshape(count * rows, *values.shape[2:]), batch)
 
 
 def weighted(values: Array, weights: Array | None) -> Array:

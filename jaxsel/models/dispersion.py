@@ -52,10 +52,6 @@ class KnownDispersion:
         statistic, df = compared.statistic, compared.df
         return statistic, df, chi_squared_log_p(statistic, df, max_df)
 
-    def refer_wald(self, compared: Comparison, size: Array, max_df: int) -> tuple[Array, ...]:
-        """`refer`, for Wald statistics that allow for the dispersion already."""
-        return KnownDispersion.refer(self, compared, size, "wald", max_df)
-
     def outcome_units(self, data: Data) -> tuple[Array, Array]:
         """The origin and the unit in which a standardised predictor is measured."""
         return jnp.zeros(()), jnp.ones(())
@@ -94,12 +90,6 @@ class EstimatedDispersion(KnownDispersion):
             "likelihood_ratio": lambda: size * jnp.log1p(ratio),
         }[test]()
         return statistic, df, chi_squared_log_p(statistic, df, max_df)
-
-    def refer_wald(self, compared: Comparison, size: Array, max_df: int) -> tuple[Array, ...]:
-        statistic, df, inside, _, width = compared
-        larger_df = size - width - jnp.where(inside, 0, df)
-        df = jnp.where(larger_df > 0, df, 0)
-        return statistic, df, f_log_p(statistic / df, df, larger_df, max_df)
 
     def outcome_units(self, data: Data) -> tuple[Array, Array]:
         y = data.y if data.offset is None else data.y - data.offset

@@ -8,10 +8,16 @@ from jax import Array
 
 from jaxsel.models.data import Data
 from jaxsel.models.newton import Fit, fit_columns
+from jaxsel.models.pooling import (
+    Spread,
+    barnard_rubin,
+    complete_df,
+    imputations,
+    missing_information,
+)
 from jaxsel.models.problem import Model, Problem, prepare
 from jaxsel.models.profile import profile
-from jaxsel.models.sandwich import sandwich
-from jaxsel.models.sweep import inverse, sweep
+from jaxsel.models.sandwich import fit_covariance
 from jaxsel.models.trouble import Trouble
 from jaxsel.pytrees import Values
 from jaxsel.status import Status
@@ -44,6 +50,7 @@ class Estimates(NamedTuple):
     inference: Values
     df: Values  # of the t distribution for Wald intervals; infinite for the normal
     limits: Values = None  # (3, k) lower, upper and p, where they do not follow from `se`
+    pooling: Values = None  # (2, k) over imputations: each column's own df, and missing information
 
     @classmethod
     def without_errors(cls, problem: Problem, coef: Array, status: Values) -> "Estimates":
@@ -92,28 +99,28 @@ def estimates(
     return Estimates(
         jnp.where(usable & ~aliased, problem.reported(fit.coef * shown), jnp.nan),
         jnp.where(usable & shown, se, jnp.nan),
-        jnp.where(usable, scale.log_likelihood, jnp.nan),
+        jnp.where(usable & (fit.spread is None), scale.log_likelihood, jnp.nan),
         trouble.status,
         (trouble.status == Status.SEPARATION) & (part > _INVOLVED * part.max()),
         jnp.int32(Inference.PROFILE if model.firth else Inference.WALD),
         jnp.asarray(scale.df, float),
         limits,
+        None if fit.spread is None else _pooling(problem, fit, fit.spread, shown),
     )
 
 
 def covariance(problem: Problem, fit: Fit, shown: Array | None = None) -> Array:
     """(k, k) of the reported coefficients: those of `fit`, or the (k,) `shown` among them."""
-    shown = fit.columns if shown is None else shown
-    inner = jnp.where(shown[:, None] & shown, _covariance(problem, fit), 0.0)
-    return problem.reported(problem.reported(inner).T)
+    matrix = fit_covariance(problem, fit) if fit.spread is None else jnp.add(*fit.spread)
+    return _reported(problem, matrix, fit.columns if shown is None else shown)
 
 
-def _covariance(problem: Problem, fit: Fit) -> Array:
-    family, bread = problem.model.family, fit.inverse_information
-    if problem.model.robust:
-        return sandwich(problem, fit.coef, bread)
-    if problem.model.firth:
-        outcome = family.firth_outcome(problem.design, problem.outcome, fit.coef, bread)
-        matrix, _ = family.information(problem.design, outcome, fit.coef @ problem.design)
-        return inverse(sweep(matrix, fit.columns, jnp.zeros(len(matrix))).tableau, fit.columns)
-    return bread * family.dispersion.scale(fit.value, fit.columns.sum(), problem.data).variance
+def _reported(problem: Problem, matrix: Array, shown: Array) -> Array:
+    return problem.reported(problem.reported(jnp.where(shown[:, None] & shown, matrix, 0.0)).T)
+
+
+def _pooling(problem: Problem, fit: Fit, spread: Spread, shown: Array) -> Array:
+    within, between = (jnp.diag(_reported(problem, part, shown)) for part in spread)
+    increase = between / within
+    df = barnard_rubin(increase, imputations(problem), complete_df(problem, fit.columns.sum()))
+    return jnp.where(shown, jnp.stack([df, missing_information(increase, df)]), jnp.nan)

@@ -17,6 +17,7 @@ def make_model(
     on_separation: str = "stop",
     centre_products: bool = True,
     roles: Collection[str] = (),
+    pooled: bool = False,
 ) -> Model:
     """Check the options, each of which must be able to take effect in data with these `roles`."""
     choices = ("stop", "continue", "firth")
@@ -42,7 +43,7 @@ def make_model(
     keep = on_separation == "continue"
     spoilt_by = next((r for r in ROLES if r in roles and ROLES[r].spoils_likelihood), None)
     switches = bool(firth), bool(robust or spoilt_by), keep, bool(centre_products), fall_back
-    model = Model(family, intercept, *switches, spoilt_by)
+    model = Model(family, intercept, *switches, spoilt_by, pooled)
     if (firth or fall_back) and (refusal := model.no_likelihood("Firth's fit")):
         raise InputError(refusal)
     return model

@@ -8,9 +8,9 @@ from jax import Array, lax
 
 from jaxsel.models.newton import Fit, Guess, fit_columns
 from jaxsel.models.problem import Problem
-from jaxsel.models.sandwich import sandwich
 from jaxsel.models.sweep import ALIASED, border, pick, pivot, sweep
 from jaxsel.models.terms import Terms
+from jaxsel.models.wald import wald_tests
 from jaxsel.pytrees import Values, blank, put
 from jaxsel.status import Status
 
@@ -31,6 +31,7 @@ class Refits(NamedTuple):
     change: Array  # (T, k)
     status: Array  # (T,)
     step: Array  # (T, k) see `Fit.step`
+    residual_df: Values  # (T,) see `wald_tests`, in a model that has no other tests
 
 
 def columns_of(problem: Problem, terms: Terms, included: Array) -> Array:
@@ -61,18 +62,6 @@ def _block(fit: Fit, columns: Array, filled: Array) -> Approximation:
     solution = jnp.where(usable, tableau[-1, :-1], 0.0)
     change = (solution[:, None] * fit.tableau[columns, :-1]).sum(axis=0)
     return Approximation(-tableau[-1, -1], usable.sum(), change)
-
-
-def robust_wald(problem: Problem, fit: Fit, columns: Array, filled: Array) -> Array:
-    """(T,) by the sandwich, for the terms of `fit` that have the (T, width) design `columns`."""
-    covariance = sandwich(problem, fit.coef, fit.inverse_information)
-
-    def one(columns: Array, active: Array) -> Array:
-        matrix = covariance[columns[:, None], columns]
-        tableau, _ = sweep(border(matrix, fit.coef[columns]), active, ALIASED * jnp.diag(matrix))
-        return -tableau[-1, -1]
-
-    return jax.vmap(one)(columns, filled & fit.columns[columns])
 
 
 def toggle(problem: Problem, terms: Terms, fit: Fit, term: Array) -> tuple[Array, Guess]:
@@ -113,16 +102,19 @@ def refit(problem: Problem, terms: Terms, fit: Fit, wanted: Array, adding: bool)
             base = fit_columns(problem, fit.columns, fit.guess(), penalised=larger)
         block = pick(terms.columns, term) + problem.model.intercepts
         statistic = _block(other, block, pick(terms.filled, term) & larger[block]).statistic
-        if problem.model.spoilt_by:
-            statistic = robust_wald(problem, other, block[None], pick(terms.filled, term)[None])[0]
+        residual_df = None
+        if problem.model.wald_only:
+            found = wald_tests(problem, other, block[None], pick(terms.filled, term)[None])
+            statistic, residual_df = found[0][0], found[1][0]
         ratio = 2 * jnp.where((larger == columns).all(), 1, -1) * (other.value - base.value)
         status = jnp.where(base.status == Status.NOT_CONVERGED, base.status, other.status)
-        return Refits(statistic, ratio, other.coef - fit.coef, status, other.step)
+        return Refits(statistic, ratio, other.coef - fit.coef, status, other.step, residual_df)
 
     def step(state: tuple[Array, Refits]) -> tuple[Array, Refits]:
         waiting, results = state
         term = waiting.argmax()
         return waiting & (jnp.arange(len(waiting)) != term), put(results, term, one(term))
 
-    start = blank(Refits(fit.value, fit.value, fit.step, fit.status, fit.step), len(wanted))
+    df = fit.value if problem.model.wald_only else None
+    start = blank(Refits(fit.value, fit.value, fit.step, fit.status, fit.step, df), len(wanted))
     return lax.while_loop(lambda state: state[0].any(), step, (wanted, start))[1]

@@ -18,8 +18,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models.objective import Jeffreys, Objective, Point
+from jaxsel.models.pooling import Spread
 from jaxsel.models.problem import Problem
+from jaxsel.models.sandwich import fit_covariance
 from jaxsel.models.sweep import ALIASED, border, inverse, pick, sweep
+from jaxsel.models.trouble import Trouble
 from jaxsel.pytrees import choose
 from jaxsel.status import Status
 
@@ -45,6 +48,7 @@ class Fit(NamedTuple):
     value: Array  # the maximum: the log-likelihood with any penalty, or -RSS / 2
     status: Array
     step: Array  # (k,) the last Newton step, which under separation points to infinity
+    spread: Spread | None = None  # over imputations, of which the other fields are then the means
 
     @property
     def coef(self) -> Array:
@@ -90,7 +94,8 @@ def unfitted(problem: Problem, columns: Array) -> Fit:
     """A fit of all zeros with the problem's own status, for loops to start from."""
     zeros = jnp.zeros(len(columns))
     tableau = jnp.zeros((len(columns) + 1,) * 2)
-    return Fit(columns, tableau, zeros, jnp.zeros(()), problem.status, zeros)
+    spread = None if problem.imputed is None else Spread(*[tableau[1:, 1:]] * 2)
+    return Fit(columns, tableau, zeros, jnp.zeros(()), problem.status, zeros, spread)
 
 
 def fit_columns(
@@ -100,10 +105,33 @@ def fit_columns(
 
     Under Firth's penalty, `penalised` names the columns of the penalty if they are not `columns`.
     """
+    if problem.imputed is not None:
+        return _pooled(problem, columns, guess)
     firth = None
     if problem.model.firth:
         firth = Jeffreys.of(problem, columns if penalised is None else penalised)
     return maximise(Objective(problem, firth), columns, guess)
+
+
+def _pooled(problem: Problem, columns: Array, guess: Guess | None) -> Fit:
+    """Fit each imputation. A column that is aliased in one of them is left out of all."""
+
+    def one(problem: Problem, columns: Array) -> tuple[Fit, Array, Array]:
+        fit = fit_columns(problem, columns, guess)
+        return fit, fit.coef, fit_covariance(problem, fit)
+
+    def attempt(state: tuple[Array, Fit]) -> tuple[Array, Fit]:
+        asked = state[1].columns
+        fits, coefs, covariances = lax.map(lambda own: one(own, asked), problem.imputed)
+        tableau, magnitude, value = (
+            values.mean(axis=0) for values in (fits.tableau, fits.magnitude, fits.value)
+        )
+        (status, step), common = Trouble.worst(fits.status, fits.step), fits.columns.all(axis=0)
+        fit = Fit(common, tableau, magnitude, value, status, step, Spread.of(coefs, covariances))
+        return (fits.columns != common).any(), fit
+
+    start = jnp.array(True), unfitted(problem, columns)
+    return lax.while_loop(lambda state: state[0], attempt, start)[1]
 
 
 def maximise(objective: Objective, columns: Array, guess: Guess | None = None) -> Fit:

@@ -43,7 +43,8 @@ class Observed:
 
     @cached_property
     def tied(self) -> bool:
-        if self.resamples or self.repeated:
+        varying = self.batch.imputed is not None and self.batch.imputed.y is not None
+        if self.resamples or self.repeated or varying:
             return True
         times = np.sort(np.where(self.batch.y == 1, self.batch.time, np.nan), axis=1)
         return bool((times[:, 1:] == times[:, :-1]).any())

@@ -19,7 +19,10 @@ def linear_predictor(data: Data, model: Model, coef: Array) -> Array:
 
 
 def performance(data: Data, model: Model, coef: Array) -> dict[str, Array]:
-    """The family's measures of prediction."""
+    """The family's measures of prediction, averaged over any imputations."""
+    if data.imputed is not None:
+        each = lax.map(lambda one: performance(one, model, coef), data.completed())
+        return {name: values.mean() for name, values in each.items()}
     return model.family.measures(linear_predictor(data, model, coef), data.weighed())
 
 
@@ -28,7 +31,7 @@ def calibration(data: Data, model: Model, predictor: Array) -> dict[str, Array]:
 
     A family with no intercept has only the slope. A constant predictor has no slope.
     """
-    plain = replace(model, intercept=True, firth=False, robust=False, spoilt_by=None)
+    plain = replace(model, intercept=True, firth=False, robust=False, spoilt_by=None, pooled=False)
     problem = prepare(data._replace(x=predictor[:, None]), plain)
     slope = jnp.arange(len(problem.design)) == plain.intercepts
 

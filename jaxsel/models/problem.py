@@ -4,11 +4,12 @@ import operator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsel.models.centring import Centring
-from jaxsel.models.data import Data, column_means, standard_deviation, total_weight
+from jaxsel.models.data import Data, column_means, stacked, standard_deviation, total_weight
 from jaxsel.models.families import Family, Logistic
 from jaxsel.models.families.base import Outcome
 from jaxsel.models.pattern import Pattern
@@ -34,6 +35,12 @@ class Model:
     centre_products: bool = True
     firth_fallback: bool = False
     spoilt_by: str | None = None  # a role under which the likelihood is not a true one
+    pooled: bool = False  # over imputations
+
+    @property
+    def wald_only(self) -> bool:
+        """Whether the only valid tests are those of `wald_tests`."""
+        return self.pooled or self.spoilt_by is not None
 
     @property
     def unit(self) -> str | None:
@@ -42,9 +49,14 @@ class Model:
 
     def no_likelihood(self, what: str) -> str | None:
         """Why `what`, which needs a true likelihood, cannot be used, if it cannot."""
-        return self.spoilt_by and (
-            f"{what} needs a true likelihood, and with `{self.spoilt_by}` there is none. Select by "
-            "the default robust Wald tests, or by a cross-validated lasso."
+        if not self.wald_only:
+            return None
+        cause, kind = (
+            (f"`{self.spoilt_by}`", "robust") if self.spoilt_by else ("imputations", "pooled")
+        )
+        return (
+            f"{what} needs a true likelihood, and with {cause} there is none. Select by the "
+            f"default {kind} Wald tests, or by a cross-validated lasso."
         )
 
     @property
@@ -93,6 +105,7 @@ class Problem:
     level: Array | None = None  # of intervals that only a method can find, if they are wanted
     shared_key: Array | None = None  # the same for all methods on this data set, as for folds
     validation: Data | None = None  # a second sample, for a method that `needs_validation`
+    imputed: "Problem | None" = None  # one for each imputation; the rest is then of them stacked
 
     def with_intercept(self, values: Array, fill: float) -> Array:
         """Extend a (p,) array over the covariates to (k,)."""
@@ -121,6 +134,8 @@ class Problem:
 def prepare(data: Data, model: Model, centring: Centring | None = None) -> Problem:
     """Prepare one data set for any number of fits."""
     require_float64()
+    if data.imputed is not None:
+        return _prepare_each(data, model, centring)
     data = data._replace(**{name: jnp.asarray(a, float) for name, a in data.numbers().items()})
     data = data.weighed()
     means = column_means(data)
@@ -143,6 +158,19 @@ def prepare(data: Data, model: Model, centring: Centring | None = None) -> Probl
     status = jnp.where(jnp.isfinite(checksum), status, Status.NOT_FINITE).astype(jnp.int32)
     size = total_weight(data)
     return Problem(model, data, design, rows, outcome, centre, means, scale, size, status, basis)
+
+
+def _prepare_each(data: Data, model: Model, centring: Centring | None) -> Problem:
+    """All imputations are centred alike, so that their coefficients mean the same."""
+    each = jax.vmap(Data.weighed)(data.completed())
+    whole = prepare(stacked(each, model.family.takes("strata")), model, centring)
+
+    def one(data: Data, columns: Array) -> Problem:
+        rows, outcome = model.family.prepare(columns, data)
+        return replace(whole, data=data, columns=columns, design=rows, outcome=outcome)
+
+    columns = whole.columns.reshape(-1, *each.y.shape).swapaxes(0, 1)
+    return replace(whole, imputed=lax.map(lambda pair: one(*pair), (each, columns)))
 
 
 def _estimable(columns: Array, means: Array, data: Data) -> Array:

@@ -1,4 +1,6 @@
-"""Standard errors that do not rely on the likelihood's own variance."""
+"""The covariance of one fit: the likelihood's own, or the sandwich that does not rely on it."""
+
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -12,6 +14,19 @@ from jaxsel.models.ordering import (
 )
 from jaxsel.models.problem import Problem
 from jaxsel.models.products import cross_products, times
+from jaxsel.models.sweep import inverse, sweep
+
+
+def fit_covariance(problem: Problem, fit: Any) -> Array:
+    """(k, k) for a `Fit` to one data set, in terms of the centred columns."""
+    family, bread = problem.model.family, fit.inverse_information
+    if problem.model.robust:
+        return sandwich(problem, fit.coef, bread)
+    if problem.model.firth:
+        outcome = family.firth_outcome(problem.design, problem.outcome, fit.coef, bread)
+        matrix, _ = family.information(problem.design, outcome, fit.coef @ problem.design)
+        return inverse(sweep(matrix, fit.columns, jnp.zeros(len(matrix))).tableau, fit.columns)
+    return bread * family.dispersion.scale(fit.value, fit.columns.sum(), problem.data).variance
 
 
 def sandwich(problem: Problem, coef: Array, bread: Array) -> Array:

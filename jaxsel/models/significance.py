@@ -7,12 +7,13 @@ from jax import Array
 
 from jaxsel.errors import InputError, require
 from jaxsel.models.dispersion import Comparison, Test
-from jaxsel.models.neighbours import approximate, included_in, refit, robust_wald
+from jaxsel.models.neighbours import approximate, included_in, refit
 from jaxsel.models.newton import Fit
 from jaxsel.models.problem import Model, Problem
-from jaxsel.models.tails import chi_squared_log_p
+from jaxsel.models.tails import chi_squared_log_p, f_log_p
 from jaxsel.models.terms import Terms
 from jaxsel.models.trouble import Trouble
+from jaxsel.models.wald import wald_tests
 from jaxsel.pytrees import choose
 from jaxsel.status import Status
 
@@ -75,11 +76,15 @@ def term_tests(
     trouble = Trouble(fit.status, fit.step)
     family, max_df = problem.model.family, terms.columns.shape[1]
 
-    if robust := bool(problem.model.spoilt_by):
-        columns = terms.columns + problem.model.intercepts
-        statistic = jnp.where(inside, robust_wald(problem, fit, columns, terms.filled), statistic)
+    if wald_only := problem.model.wald_only:
+        own, residual_df = wald_tests(
+            problem, fit, terms.columns + problem.model.intercepts, terms.filled
+        )
+        statistic = jnp.where(inside, own, statistic)
 
-    if (robust or not family.quadratic) and (enter != "score" or remove != "wald" or exact_change):
+    if (wald_only or not family.quadratic) and (
+        enter != "score" or remove != "wald" or exact_change
+    ):
         for_test = jnp.where(inside, remove != "wald", enter != "score")
         needed = for_test
         if exact_change:
@@ -89,16 +94,20 @@ def term_tests(
         by_ratio = jnp.where(inside, remove == "likelihood_ratio", enter == "likelihood_ratio")
         refitted = jnp.where(by_ratio, refits.likelihood_ratio, refits.statistic)
         statistic = jnp.where(for_test, jnp.maximum(refitted, 0.0), statistic)
+        if wald_only:
+            residual_df = jnp.where(inside, residual_df, refits.residual_df)
         if exact_change:
             change = refits.change
         # A separated fit has a well-defined likelihood, though it has no Wald statistic.
         harmless = by_ratio & (refits.status == Status.SEPARATION)
         status = jnp.where(harmless, Status.OK, refits.status).astype(jnp.int32)
         trouble = trouble.worse(Trouble.worst(status, refits.step))
+    if wald_only and (problem.model.pooled or family.dispersion.estimated):
+        statistic /= jnp.maximum(df, 1)
+        return TermTests(
+            statistic, df, f_log_p(statistic, df, residual_df, max_df), change, trouble
+        )
     compared = Comparison(statistic, df, inside, fit.value, fit.columns.sum())
-    if robust:
-        referred = family.dispersion.refer_wald(compared, problem.size, max_df)
-        return TermTests(referred[0], referred[1], referred[2], change, trouble)
     referred = family.dispersion.refer(compared, problem.size, remove, max_df)
     if enter != remove and family.dispersion.estimated:  # otherwise all tests have one tail
         entering = family.dispersion.refer(compared, problem.size, enter, max_df)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 import numpy as np
 from jax import Array
 
-from jaxsel.errors import require, unknown
+from jaxsel.errors import InputError, require, unknown
 from jaxsel.models import Estimates, Fit, Layout, Model, Problem, Terms
 from jaxsel.models.terms import TermName
 from jaxsel.pytrees import Values
@@ -63,6 +63,8 @@ class Method(ABC):
     pads: ClassVar[bool] = False
     #: Whether one data set may take longer than compiling does. A random method's is assumed to.
     lengthy: ClassVar[bool] = False
+    #: False where the method may not heed the rows' weights.
+    counts_weights: ClassVar[bool] = True
     #: False for a model that is chosen in advance.
     selects: ClassVar[bool] = True
     #: The options that a printed result states even at their defaults.
@@ -96,6 +98,13 @@ class Method(ABC):
     def refusal(self, model: Model) -> str | None:
         """Why the method cannot be used with `model`, if it cannot."""
         return None
+
+    def pooled(self, selector: Selector, model: Model) -> Selector:
+        """`selector`, for data with several imputations."""
+        raise InputError(
+            f"The method {self.name!r} has no sound way to choose one model for all imputations. "
+            "Use a method that selects by tests, a penalised method or SSVS."
+        )
 
     def options(self) -> dict[str, Any]:
         """The settings that take effect, by name."""

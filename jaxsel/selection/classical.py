@@ -43,6 +43,9 @@ class Full(Method):
     def selector(self, layout: Layout, model: Model) -> Selector:
         return FixedModel(self.offered(layout))
 
+    def pooled(self, selector: Selector, model: Model) -> Selector:
+        return selector  # fits and tests pool by themselves
+
 
 @dataclass(frozen=True)
 class Fixed(Full):
@@ -66,6 +69,9 @@ class _Greedy(Method):
     headline = ("alpha", "tau")
     pads = True
     details: ClassVar[Mapping[str, Detail]] = {"stop": Detail(codes=Stop)}
+
+    def pooled(self, selector: Selector, model: Model) -> Selector:
+        return selector  # fits and tests pool by themselves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,8 +193,8 @@ class Forward(_Search):
         )
 
     def refusal(self, model: Model) -> str | None:
-        if self.needs_validation and (model.robust or not model.family.quadratic):
-            return "Forward selection by validation is for linear models, without `robust`."
+        if self.needs_validation and (model.robust or model.pooled or not model.family.quadratic):
+            return "Forward selection by validation is for plain linear models."
         return None
 
     def selector(self, layout: Layout, model: Model) -> Selector:

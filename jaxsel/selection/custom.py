@@ -158,6 +158,7 @@ class JaxSelector(Method):
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     name = "custom"
+    counts_weights = False
     random = True
     details: ClassVar[Mapping[str, Detail]] = {"refitted": Detail()}
 

@@ -5,9 +5,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-from jaxsel.data.dataset import Source, load_dataset
-from jaxsel.errors import StudyError
-from jaxsel.options import AnalysisOptions, HardwareOptions, among, takes_options
+from jaxsel.batch.jobs import Task
+from jaxsel.data.dataset import Dataset, Source, load_dataset
+from jaxsel.errors import InputError, StudyError, require
+from jaxsel.options import AnalysisOptions, HardwareOptions, MissingOptions, among, takes_options
 from jaxsel.selection import (
     ABE,
     SSVS,
@@ -20,6 +21,7 @@ from jaxsel.selection import (
     Univariable,
 )
 from jaxsel.study.definition import Study
+from jaxsel.study.missing import gaps_like
 from jaxsel.study.result import StudyResult
 from jaxsel.study.runner import run
 from jaxsel.study.store import Store
@@ -50,8 +52,14 @@ def compare(
         in the full model; the dense one is the full model, shrunken.
     size
         The rows of each replicate. Default: as many as the data have.
+
+    With `imputations`, each replicate gets gaps like those of the data, and each method is run on
+    the complete cases and, if it can be, after imputation.
     """
-    dataset = load_dataset(frame, **options)
+    require(options["imputation"] is None, "Stacked imputations do not say what was missing.")
+    dataset, imputed = load_dataset(frame, **options | among(MissingOptions, {})), None
+    if options["imputations"] is not None:
+        imputed = load_dataset(frame, seed, **options)
     settings, model = dataset.settings, dataset.model
     if methods is None:
         methods = [
@@ -81,6 +89,16 @@ def compare(
         "analysis": {name: settings[name] for name in analysis} | {"intercept": model.intercept},
         "prediction": True,
     }
+    entries: list[Any] = list(methods)
+    if imputed is not None and imputed.imputer is not None:
+        require(not options["auxiliary"], "Auxiliary columns cannot be simulated: leave them out.")
+        sparse |= {"missing": gaps_like(imputed), "sample": {"size": size or imputed.n_used}}
+        entries = [{"method": method, "missing": "complete_cases"} for method in methods]
+        entries += [
+            {"method": method, "imputations": options["imputations"]}
+            for method in methods
+            if _pools(method, imputed)
+        ]
     exponential = model.family.censored and _has_exponential_times(out)
     if model.family.censored and not exponential:
         sparse["outcome"] = {"distribution": "own"}
@@ -99,11 +117,20 @@ def compare(
         title=f"Methods on data like {source}",
         note=" ".join([note, *(notice.message for notice in dataset.notices)]),
         scenarios=scenarios,
-        methods=list(methods),
+        methods=entries,
         verdict=True,
     )
     hardware = among(HardwareOptions, options)
     return run(study, replicates, seed, out, progress=progress, **hardware)
+
+
+def _pools(method: Method, dataset: Dataset) -> bool:
+    """Whether a method can select one model for all imputations."""
+    try:
+        Task.of(method, dataset.layout, dataset.model, None)
+    except InputError:
+        return False
+    return True
 
 
 def _has_exponential_times(out: str | PathLike | None) -> bool:

@@ -27,6 +27,7 @@ from jaxsel.simulate import Population, null_data
 from jaxsel.simulate.designs import Design
 from jaxsel.simulate.null import NullScheme
 from jaxsel.simulate.sampling import unfilled
+from jaxsel.study.missing import Gaps
 from jaxsel.study.prediction import Validate
 from jaxsel.study.records import LEVEL, Label, Records, join, records_of
 from jaxsel.study.scenario import Scenario, by_column
@@ -35,6 +36,7 @@ from jaxsel.study.variants import Variant
 
 _NUMBER = np.uint32(0)
 _ROLES_DRAWN = 4  # about the most columns that a sample has besides its covariates
+_GAPS = 2**32 - 1  # a branch of a replicate's key that no design takes
 
 
 class Drawn(NamedTuple):
@@ -44,23 +46,30 @@ class Drawn(NamedTuple):
     complete: Values
     predictor: Values  # (n,)
     effects: Values  # (p,) if each replicate has its own
+    observed: Values  # (n, p) `data.x` with NaN, if values go missing
 
 
 @dataclass(frozen=True)
 class _Simulate:
-    """Shared: the population, the stream of its samples, and that of its effects."""
+    """Shared: the population, the streams of its samples and of its effects, and any gaps."""
 
     design: Design
     columns: tuple[str, ...]
 
-    def __call__(self, shared: tuple[Population, Array, Array], number: Array) -> Drawn:
-        population, samples, effects = shared
+    def __call__(
+        self, shared: tuple[Population, Array, Array, Gaps | None], number: Array
+    ) -> Drawn:
+        population, samples, effects, gaps = shared
         own = population.realised(replicate_key(effects, number))
         people, complete = self.design(replicate_key(samples, number), own)
         drawn = (
             jnp.array(by_column(own.effects, self.columns)) if population.drawn_effects else None
         )
-        return Drawn(people.data(self.columns), complete, own.predictor(people.covariates), drawn)
+        data, observed = people.data(self.columns), None
+        if gaps is not None:
+            lost = gaps.draw(jax.random.fold_in(replicate_key(samples, number), _GAPS), people)
+            observed = jnp.where(lost @ gaps.columns > 0, jnp.nan, data.x)
+        return Drawn(data, complete, own.predictor(people.covariates), drawn, observed)
 
 
 @dataclass(frozen=True)
@@ -100,7 +109,8 @@ class Engine:
 
     def _simulator(self, design: Design) -> Program:
         job = _Simulate(design, self.scenario.layout.columns)
-        return self._program(job, job, (self.scenario.population, stream(), stream()), _NUMBER)
+        shared = self.scenario.population, stream(), stream(), self.scenario.gaps
+        return self._program(job, job, shared, _NUMBER)
 
     def _program(self, name: Any, job: Any, shared: Any, one: Any, pad: bool = False) -> Program:
         """Found once, since a user's code may change its own state as it runs."""
@@ -188,7 +198,12 @@ class Engine:
 
     def _sample(self, design: Any, root: np.ndarray, numbers: np.ndarray) -> Drawn:
         scenario = self.scenario
-        shared = scenario.population, root, stream(self.seed, scenario.name, "effects")
+        shared = (
+            scenario.population,
+            root,
+            stream(self.seed, scenario.name, "effects"),
+            scenario.gaps,
+        )
         drawn = self._simulator(design)(shared, numbers)
         if not to_host(drawn.complete, len(numbers)).all():
             limit = getattr(design, "population", None) or design.max_draws
@@ -252,6 +267,8 @@ class _Samples:
 
     def data(self, purpose: str, setup: Setup, pad: bool = False) -> Data:
         """As a method takes them."""
+        if setup.incomplete and purpose == "data":
+            return self._drawn(purpose).data._replace(x=self._drawn(purpose).observed)
         if setup.splines:
             return setup.expanded(self._host(purpose).data, knots_from=self._host("data").data)
         return self._padded(purpose) if pad else self._drawn(purpose).data
@@ -300,7 +317,8 @@ def compute(
 
 def regenerate(scenario: Scenario, number: int, seed: int) -> pd.DataFrame:
     """One replicate's data."""
-    chunk = Engine(scenario, seed, Hardware.find(), 1).draw(range(number, number + 1)).data
+    drawn = Engine(scenario, seed, Hardware.find(), 1).draw(range(number, number + 1))
+    chunk = drawn.data if drawn.observed is None else drawn.data._replace(x=drawn.observed)
     data = jax.tree.map(lambda values: np.array(values[0]), to_host(chunk, 1))
     frame = pd.DataFrame(data.x, columns=list(scenario.layout.columns))
     for role, values in data.roles().items():

@@ -39,7 +39,9 @@ def with_values(scenario: Scenario, variants: list[Variant]) -> Scenario:
     size = max(min(_PEOPLE, _CELLS // len(columns)), scenario.design.size)
     whole = getattr(scenario.population.covariates, "whole", False)
     require(not whole, "estimands: matched sets that are used as they are have no large sample.")
-    large = replace(scenario, design=resized(scenario.design, size), test=None, parameters={})
+    large = replace(
+        scenario, design=resized(scenario.design, size), test=None, parameters={}, gaps=None
+    )
     large = replace(
         large, measures=replace(large.measures, functions={}, named=(), covariates=None)
     )

@@ -21,6 +21,7 @@ from jaxsel.simulate.null import NullScheme
 from jaxsel.study import grids, schema
 from jaxsel.study.covariates import Covariates, build_covariates
 from jaxsel.study.fingerprint import fingerprint
+from jaxsel.study.missing import Gaps, build_gaps
 from jaxsel.study.outcomes import Outcome, build_effects, build_outcome
 from jaxsel.study.own_measures import OwnMeasures
 from jaxsel.study.samples import build_design, resized
@@ -116,6 +117,7 @@ class Scenario:
     test: Design | None
     measures: OwnMeasures
     fingerprint: str
+    gaps: Gaps | None
 
     def effects(self) -> np.ndarray:
         """The generating coefficient of each column."""
@@ -169,6 +171,13 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
         choice = keys.terms is None, tuple(keys.terms or ()), tuple(keys.forced)
         layout = covariates.layouts.get(choice) or _layout(keys, covariates, like)
         covariates.layouts[choice] = layout
+    with place("missing"):
+        gaps = build_gaps(keys.missing, covariates, layout)
+        require(gaps is None or keys.null is None, "It cannot be joined with `null`.")
+    if isinstance(keys.missing, Gaps):
+        identity["missing"] = [
+            hashlib.sha256(a.tobytes()).hexdigest() for a in jax.tree.leaves(gaps)
+        ]
     with place("sample"):
         design = build_design(keys.sample, covariates, outcome, targets, len(layout.columns))
     test = None
@@ -218,6 +227,7 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
         test,
         measures,
         fingerprint(identity),
+        gaps,
     )
 
 

@@ -57,6 +57,13 @@ class MethodKeys(_Table):
     scenarios: list[str] | None = None
     analysis: dict[str, Any] = {}
     resampling: dict[str, Any] | None = None
+    missing: Literal["complete_cases", "impute", "before_deletion"] | None = None
+    imputations: Count | None = Field(None, ge=2, le=1_000)
+
+
+class MissingKeys(_Table):
+    share: Share
+    depends_on: dict[str, Number] = Field({})
 
 
 class ResamplingKeys(_Table):
@@ -173,6 +180,7 @@ class ScenarioKeys(_Table):
     targets: dict[str, Any] = {}
     sample: dict[str, Any] = {}
     null: NullScheme | None = None
+    missing: Any = None
     terms: list[str] | None = None
     forced: list[str] = []
     analysis: dict[str, Any] = {}

@@ -7,8 +7,9 @@ import numpy as np
 
 from jaxsel.batch.jobs import Select, Task, check_fits
 from jaxsel.data.splines import place_knots, restricted_cubic
-from jaxsel.errors import require, unknown
+from jaxsel.errors import InputError, require, unknown
 from jaxsel.models import Data, Layout, Model
+from jaxsel.study.missing import CompleteCases, ImputeAndSelect
 from jaxsel.study.records import Records
 from jaxsel.study.resampled import SelectAndResample
 from jaxsel.study.scenario import Scenario
@@ -34,6 +35,10 @@ class Setup:
         with place("analysis"):
             if changes or variant.resampling:
                 model = scenario.offer.model(changes, resampled=variant.resampling is not None)
+            if variant.imputations and scenario.gaps is not None:
+                model = replace(model, pooled=True)
+                if model.firth or model.firth_fallback:
+                    raise InputError(model.no_likelihood("Firth's fit"))
             if splines:
                 layout = _with_splines(layout, splines)
         return cls(scenario, variant, model, layout, splines)
@@ -43,14 +48,36 @@ class Setup:
         rows, plan = self.scenario.design.size, self.variant.resampling
         check_fits(self.variant.method, self.layout, self.model, plan.size(rows) if plan else rows)
         Task.of(self.variant.method, self.layout, self.model, None, in_study=True)
+        self.job()
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether the method gets samples with values missing."""
+        return self.scenario.gaps is not None and not self.variant.before_deletion
 
     @property
     def plain(self) -> bool:
         """Whether the method takes the scenario's samples as they are, one fit to each."""
-        return not self.splines and self.variant.resampling is None
+        return not (self.splines or self.incomplete) and self.variant.resampling is None
 
     def job(self) -> Any:
         """What is compiled."""
+        gaps, variant = self.scenario.gaps, self.variant
+        if gaps is None or not self.incomplete:
+            return self._selection()
+        if variant.imputations:
+            return ImputeAndSelect.of(self.model, variant.imputations, self.layout, gaps)
+        require(
+            variant.method.counts_weights and self.model.family.takes("weights"),
+            "Complete cases are kept by their weights, which this method or family may not read.",
+        )
+        require(
+            not (self.splines or variant.resampling or self.model.family.unit),
+            "In a study, missing values cannot be joined with splines, resampling or matching.",
+        )
+        return CompleteCases(self._selection())
+
+    def _selection(self) -> Any:
         if (plan := self.variant.resampling) is None:
             return Select(self.model)
         design, outcome = self.scenario.design, self.scenario.population.outcome

@@ -11,6 +11,13 @@ from jaxsel.study.fingerprint import fingerprint
 from jaxsel.study.resampled import Resampling
 from jaxsel.study.schema import MethodKeys, OwnAnalysisKeys, parse, place
 
+_IMPUTATIONS = 10
+_MISSING: dict[str | None, str] = {
+    "complete_cases": "complete cases",
+    "impute": "imputed",
+    "before_deletion": "before deletion",
+}
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -23,6 +30,8 @@ class Variant:
     scenarios: list[str] | None
     analysis: dict[str, Any]  # over the scenario's
     resampling: Resampling | None
+    imputations: int = 0  # in a scenario with missing values; none for complete cases
+    before_deletion: bool = False
 
     @property
     def label(self) -> tuple[str, str]:
@@ -32,7 +41,9 @@ class Variant:
     @property
     def definition(self) -> list:
         """All that decides its results."""
-        own = [self.analysis, self.resampling and vars(self.resampling)]
+        own: list = [self.analysis, self.resampling and vars(self.resampling)]
+        own += [self.imputations and {"imputations": self.imputations}]
+        own += [self.before_deletion and "before_deletion"]
         return [type(self.method), self.method.changed_options(), *filter(None, own)]
 
     @property
@@ -62,14 +73,27 @@ def build_variants(entry: Any) -> Iterator[Variant]:
         setting = keys.setting or ("" if parameters else _setting(method, keys))
         setting = ", ".join(filter(None, [setting, grids.describe(parameters)]))
         name = keys.label or method.name
-        yield Variant(name, setting, parameters, method, keys.scenarios, keys.analysis, resampling)
+        imputes = keys.missing == "impute" or keys.imputations is not None
+        require(
+            not imputes or keys.missing in (None, "impute"),
+            f"missing = {keys.missing!r} makes no `imputations`.",
+        )
+        require(
+            not (imputes and (resampling or method.needs_validation or "splines" in keys.analysis)),
+            "In a study, imputation cannot be joined with resampling, validation or splines.",
+        )
+        missing = imputes * (keys.imputations or _IMPUTATIONS), keys.missing == "before_deletion"
+        own = keys.scenarios, keys.analysis, resampling, *missing
+        yield Variant(name, setting, parameters, method, *own)
 
 
 def _setting(method: Method, keys: MethodKeys) -> str:
     resampled = {} if keys.resampling is None else keys.resampling or {"scheme": "bootstrap"}
-    own = grids.describe(keys.analysis | resampled)
+    counted = {"imputations": keys.imputations} if keys.imputations else {}
+    own = grids.describe(keys.analysis | resampled | counted)
+    missing = "" if counted else _MISSING.get(keys.missing, "")
     return (
-        ", ".join(part for part in (method.label(), own) if part not in ("", "default"))
+        ", ".join(part for part in (method.label(), own, missing) if part not in ("", "default"))
         or "default"
     )
 

@@ -235,6 +235,10 @@ class Family(ABC):
         """The outcome whose information gives the standard errors of a Firth fit."""
         return outcome
 
+    def outcome_columns(self, data: Data) -> list[Array]:
+        """What an imputation model is told of the outcome. Each is (n,)."""
+        return [values for name, values in data.roles().items() if ROLES[name].outcome]
+
     def hazards(self, outcome: Outcome, predictor: Array) -> Array | None:
         """(n,) in the order of the data: each row's part of any hazard at a predictor of 0."""
         return None
@@ -256,7 +260,8 @@ class Family(ABC):
 @lru_cache(maxsize=64)
 def _reads(family: Family, role: str) -> bool:
     """Whether the log-likelihood, as traced, differs with and without a role."""
-    given = [name for name in Data._fields[1:] if ROLES[name].given and name != "sampling_weights"]
+    given = [name for name in Data._fields if name in ROLES and ROLES[name].given]
+    given.remove("sampling_weights")
     rows = {name: np.ones(4, np.int32 if ROLES[name].labels else float) for name in given}
 
     def traced(**absent: None) -> str:

@@ -165,6 +165,15 @@ class Cox(Family):
     def scores(self, design: Array, outcome: Sorted, coef: Array) -> Array:
         return unsorted(risks(outcome.sets, coef @ design).scores(design), outcome.order)
 
+    def outcome_columns(self, data: Data) -> list[Array]:
+        """The Nelson-Aalen hazard takes the place of the times (White and Royston, 2009)."""
+        zeros = jnp.zeros(len(data.y))
+        _, outcome = Cox("breslow").prepare(zeros[None], data.weighed())
+        expected = risks(outcome.sets, zeros).expected()
+        people = 1.0 if (sets := outcome.sets).people is None else sets.people + (sets.people == 0)
+        others = super().outcome_columns(data._replace(time=None))
+        return [*others, unsorted(expected / people, outcome.order)]
+
     def hazards(self, outcome: Sorted, predictor: Array) -> Array:
         return unsorted(risks(outcome.sets, predictor).hazards(), outcome.order)
 

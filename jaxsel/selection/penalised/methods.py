@@ -11,10 +11,11 @@ import numpy as np
 
 from jaxsel.errors import require
 from jaxsel.models import Layout, Model
-from jaxsel.selection.base import Detail, Method
+from jaxsel.selection.base import Detail, Method, Selector
 from jaxsel.selection.options import Default, option
 from jaxsel.selection.penalised.criteria import Criterion
 from jaxsel.selection.penalised.selector import Penalised
+from jaxsel.selection.penalised.stacked import Stacked
 
 _POSITIVE = (0, math.inf)
 _MOST_FOLDS = 1000
@@ -109,7 +110,7 @@ class PenalisedMethod(Method):
     def refusal(self, model: Model) -> str | None:
         if model.firth:
             return f"The method {self.name!r} has a penalty of its own: leave `firth` unset."
-        if model.spoilt_by and self.tuned_by in ("aic", "bic"):
+        if model.wald_only and self.tuned_by in ("aic", "bic"):
             return model.no_likelihood(f"criterion={self.criterion!r}")
         if model.robust and not model.spoilt_by:
             return f"The method {self.name!r} has no standard errors: leave `robust` unset."
@@ -119,6 +120,13 @@ class PenalisedMethod(Method):
                 "family's log-likelihood does not read. Make it do so, or use `criterion='bic'`."
             )
         return None
+
+    def pooled(self, selector: Selector, model: Model) -> Selector:
+        require(
+            model.family.unit is None or not self.needs_folds,
+            "A matched set cannot be kept in one fold across imputations: give a `penalty`.",
+        )
+        return Stacked(selector)
 
     def selector(self, layout: Layout, model: Model) -> Penalised:
         terms, offered = layout.arrays, self.offered(layout)

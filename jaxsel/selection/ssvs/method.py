@@ -96,6 +96,11 @@ class SSVS(Method):
         """Every part has a coefficient, if only the spike's."""
         return self.has_parts(layout) & self.standardize
 
+    def pooled(self, selector: Selector, model: Model) -> Selector:
+        from jaxsel.selection.ssvs.mixture import Mixture
+
+        return Mixture(selector)
+
     def repeated(self) -> "SSVS":
         return replace(self, mcse=self.mcse or 0.025, rhat=self.rhat or 1.05)
 
@@ -117,7 +122,7 @@ class SSVS(Method):
         )
 
     def selector(self, layout: Layout, model: Model) -> Selector:
-        from jaxsel.selection.ssvs.sampler import Sampler  # NumPyro is slow to import
+        from jaxsel.selection.ssvs.sampler import Sampler
 
         mcse = self.mcse or 0.01
         if self.draws is None:
