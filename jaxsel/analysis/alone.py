@@ -59,8 +59,7 @@ def fit_submodels(
         if whole:
             part, method, columns = dataset, Fixed(list(terms)), list(range(len(layout.columns)))
         else:
-            x = np.pad(dataset.data.x[:, own], ((0, 0), (0, width - len(own))))
-            part = replace(dataset, data=dataset.data._replace(x=x), layout=Layout.of(width))
+            part = replace(dataset, data=_cut(dataset.data, own, width), layout=Layout.of(width))
             method, columns = Fixed(range(len(own))), own + [-1 - start] * (width - len(own))
         task = Task.of(method, layout if whole else part.layout, model, stream(0), level)
         if whole and full.terms.centring is not None:
@@ -68,3 +67,9 @@ def fit_submodels(
         positions = np.append(np.arange(start), np.add(columns, start))
         fits.append((positions, select_alone(part, method, task._replace(view=view))))
     return fits
+
+
+def _cut(data: Data, columns: list[int], width: int) -> Data:
+    """With only these columns, and zeros up to `width`."""
+    x = np.pad(data.x[..., columns], [(0, 0)] * (data.x.ndim - 1) + [(0, width - len(columns))])
+    return data._replace(x=x, imputed=data.imputed and _cut(data.imputed, columns, width))

@@ -55,7 +55,7 @@ class Fitted:
         own, square = self.estimates, spread(self.covariance, 0.0)
         estimates = own._replace(
             coef=spread(own.coef, 0.0), se=spread(own.se, np.nan), limits=spread(own.limits, np.nan)
-        )
+        )._replace(pooling=spread(own.pooling, np.nan))
         return Fitted(estimates, self.level, None if square is None else spread(square.T, 0.0))
 
     def estimate(self, weights: np.ndarray) -> pd.DataFrame:
@@ -69,6 +69,10 @@ class Fitted:
             se = np.sqrt(((weights @ self.covariance) * weights).sum(axis=1).clip(0))
             se[np.isnan(coef) | (se == 0)] = np.nan
         wald = own._replace(coef=coef, se=se, limits=None, inference=np.int32(Inference.WALD))
+        if own.pooling is not None:  # a sum gets the least degrees of freedom among its parts
+            wald = wald._replace(
+                pooling=np.where(used & ~np.isnan(own.se), own.pooling[0], np.inf).min(axis=1)[None]
+            )
         found = np.array([coef, se, p_values(wald), *intervals(wald, self.level)])
         if self.draws is not None:
             sums, tail = self.draws @ weights.T, (1 - self.level) / 2
@@ -96,7 +100,10 @@ class Fitted:
         sums, df = basis @ self.estimates.coef[inside], len(basis)
         spread = basis @ self.covariance[np.ix_(inside, inside)] @ basis.T
         statistic = float(sums @ np.linalg.lstsq(spread, sums, rcond=1e-15)[0])
-        if np.isfinite(rest := float(self.estimates.df)):
+        pooling = self.estimates.pooling
+        if np.isfinite(
+            rest := float(self.estimates.df if pooling is None else pooling[0, inside].min())
+        ):
             return statistic / df, df, float(fdtrc(df, rest, statistic / df))
         return statistic, df, float(chdtrc(df, statistic))
 

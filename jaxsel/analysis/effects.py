@@ -225,13 +225,17 @@ class Effects:
     def _counts(self, levels: np.ndarray, count: int, held: dict[Quantity, float]) -> dict:
         """Rows and events by level, among those with the subgroup's levels of any factors."""
         data, family = self.dataset.data, self.dataset.model.family
-        rows = np.ones(len(levels)) if data.weights is None else data.weights
+        turns = len(levels) // len(data.y)  # of imputations, over which they are averaged
+        rows = np.tile(np.ones(len(data.y)) if data.weights is None else data.weights, turns)
+        rows, y = rows / turns, np.tile(data.y, turns)
         for partner, value in held.items():
             if partner.levels and value in range(len(partner.levels)):
                 rows = rows * (partner.values == value)
-        counts = {"rows": np.bincount(levels, rows, count)}
+        counts = {"rows": np.bincount(levels, rows, count).round()}
         counted = family.binary or family.ratio
-        return counts | ({"events": np.bincount(levels, rows * data.y, count)} if counted else {})
+        return counts | (
+            {"events": np.bincount(levels, rows * y, count).round()} if counted else {}
+        )
 
     def _crude(self) -> pd.DataFrame:
         """Each quantity with nothing but its partners, coded as in the model.

@@ -149,6 +149,11 @@ class Result(Analysis):
         self.model.save(path)
 
     @property
+    def trace(self) -> pd.DataFrame | None:
+        """The imputed values' ``mean`` and ``sd``, by ``imputation``, ``cycle`` and ``column``."""
+        return self.dataset.trace
+
+    @property
     def penalty(self) -> float | None:
         """The penalty of a penalised method, on the scale of glmnet's lambda."""
         return self.details.get("penalty")

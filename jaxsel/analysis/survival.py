@@ -41,36 +41,45 @@ class Survival:
     @cached_property
     def baseline(self) -> Baseline | None:
         """For each stratum, the cumulative hazard at the mean predictor."""
-        return self._hazards and _baseline(self.dataset, self._hazards)
+        return _baseline(self._hazards) if self._hazards else None
 
     @cached_property
     def tests(self) -> pd.DataFrame | None:
-        """Of proportional hazards."""
-        return self._hazards and _tests(self.dataset, self._hazards, self.coef, self.terms)
+        """Of proportional hazards. Over imputations, the medians (Eekhout and others, 2017)."""
+        each = [_tests(dataset, found, self.coef, self.terms) for dataset, found in self._hazards]
+        if len(each) < 2:
+            return next(iter(each), None)
+        return pd.concat(each).groupby("term", sort=False).median().astype({"df": int})
 
     @cached_property
-    def _hazards(self) -> Hazards | None:
-        """Time is on the scale of 2 less the Kaplan-Meier curve, which no late event dominates."""
-        dataset, data = self.dataset, self.dataset.data
-        if not dataset.model.family.censored:
-            return None
-        copies = np.ones(len(data.y)) if data.weights is None else data.weights
-        padded, job = padded_for_one(dataset), _FindHazards(dataset.specialised())
-        g = 2 - KaplanMeier.of(data.time, data.y, copies, data.entry).before(padded.time)
-        return compute_alone(dataset, job, padded, (self.coef, g))
+    def _hazards(self) -> list[tuple[Dataset, Hazards]]:
+        parts = self.dataset.completions() if self.dataset.model.family.censored else []
+        return [(dataset, _hazards(dataset, self.coef)) for dataset in parts]
 
 
-def _baseline(dataset: Dataset, found: Hazards) -> Baseline:
-    data, curves = dataset.data, {}
-    strata = np.zeros(len(data.y), int) if data.strata is None else data.strata
+def _hazards(dataset: Dataset, coef: np.ndarray) -> Hazards:
+    """Time is on the scale of 2 less the Kaplan-Meier curve, which no late event dominates."""
+    data = dataset.data
+    copies = np.ones(len(data.y)) if data.weights is None else data.weights
+    padded, job = padded_for_one(dataset), _FindHazards(dataset.specialised())
+    g = 2 - KaplanMeier.of(data.time, data.y, copies, data.entry).before(padded.time)
+    return compute_alone(dataset, job, padded, (coef, g))
+
+
+def _baseline(parts: list[tuple[Dataset, Hazards]]) -> Baseline:
+    """The mean over imputations, if there are several."""
+    (dataset, first), curves = parts[0], {}
+    y, time = (np.array([getattr(one.data, role) for one, _ in parts]) for role in ("y", "time"))
+    steps = np.array([own.steps * np.exp(first.centre - own.centre) for _, own in parts])
+    strata = np.zeros(y.shape[1], int) if dataset.data.strata is None else dataset.data.strata
     for rows in pd.Series(strata).groupby(strata).indices.values():
-        events = rows[data.y[rows] > 0]
-        times, place = np.unique(data.time[events], return_inverse=True)
-        hazard = np.bincount(place, found.steps[events], len(times)).cumsum()
+        events = y[:, rows] > 0
+        times, place = np.unique(time[:, rows][events], return_inverse=True)
+        hazard = np.bincount(place, steps[:, rows][events], len(times)).cumsum() / len(parts)
         key = tuple(int(variable.values[rows[0]]) for variable in dataset.strata)
-        curves[key] = Steps(times, hazard, float(data.time[rows].max()))
+        curves[key] = Steps(times, hazard, float(time[:, rows].max()))
     columns = [one.without_rows(list(range(len(one.codes)))) for one in dataset.strata]
-    return Baseline(float(found.centre), tuple(columns), curves)
+    return Baseline(float(first.centre), tuple(columns), curves)
 
 
 def _tests(

@@ -108,6 +108,17 @@ class Dataset:
         strata = tuple(replace(v, values=v.values[rows]) for v in self.strata)
         return replace(self, data=data, variables=variables, strata=strata)
 
+    def completions(self) -> list["Dataset"]:
+        """Each imputation as a data set of its own; or, with none, this one."""
+        if (imputed := self.data.imputed) is None:
+            return [self]
+        own = {name: values for name, values in imputed._asdict().items() if values is not None}
+        model, shared = replace(self.model, pooled=False), self.data._replace(imputed=None)
+        return [
+            replace(self, model=model, data=shared._replace(**{k: a[:, j] for k, a in own.items()}))
+            for j in range(imputed.x.shape[1])
+        ]
+
     def batch(self) -> Data:
         """The data as a batch of one."""
         return jax.tree.map(lambda values: values[None], self.data)

@@ -14,6 +14,7 @@ from jaxsel.analysis.validation import Validation
 from jaxsel.report.choice_figures import choice_figures
 from jaxsel.report.effect_figures import effect_figures, resampled_figures
 from jaxsel.report.figures import BLUE, GREY, canvas, heat_map, legend, line_style, name_rows
+from jaxsel.report.trace_figure import trace_figure
 from jaxsel.report.validation_figures import validation_figures
 
 
@@ -26,6 +27,8 @@ def analysis_figures(result: Analysis) -> dict[str, Figure]:
 @analysis_figures.register
 def _of_model(result: Result) -> dict[str, Figure]:
     figures = {**effect_figures(result), **choice_figures(result)}
+    if result.trace is not None:
+        figures["imputation_trace"] = trace_figure(result.trace)
     if result.posterior is not None:
         terms, title = result.posterior.terms, "Posterior inclusion probability, %"
         figures["inclusion"] = _bars(

@@ -92,6 +92,8 @@ def _opening(result: Analysis) -> list[str]:
         outcome += f" ({settings['ties'].title()} ties)"
     rows = f"Rows: {result.n_used} used of {result.n_rows}"
     lines = [outcome, rows + ("" if result.n_events is None else f", {result.n_events} events")]
+    if settings["imputations"]:
+        lines.append(f"Pooled over {settings['imputations']} imputations")
     if settings["strata"]:
         lines.append("Strata: " + ", ".join(settings["strata"]))
     if settings["cluster"]:
@@ -132,6 +134,9 @@ def _model(result: Result, most: int) -> list[Section]:
     sections = [effects_section(result)]
     if result.term_tests is not None and ((result.term_tests["df"] > 1).any() or result.partners):
         sections.append(Section("Tests of whole terms", _tests(result.term_tests, ["test"])))
+    if "missing_information" in result.table:
+        formats = {"missing_information": fixed(2), "df": fixed(1)}
+        sections.append(Section("What the missing values cost", _formatted(result.table, formats)))
     sections += [
         *check_sections(result),
         coefficients_section(result),
