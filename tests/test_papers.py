@@ -277,7 +277,7 @@ def test_monte_carlo_errors_of_the_new_measures():
         )
         sums = table[table["error"] > 0].eval("variance = error ** 2").groupby("statistic").sum()
         ratio = np.sqrt(sums["spread"] / sums["variance"])
-        assert ratio.between(0.7, 1.35).all(), ratio
+        assert ratio.between(0.7, 1.35).all(), ratio[~ratio.between(0.7, 1.35)].to_dict()
 
 
 @pytest.fixture(scope="module")

@@ -29,6 +29,7 @@ class Cell:
     replicates: int = 1
     interface: str = "arrays"  # or "frame", or "command"
     call: str = "select"  # of a frame or a command: or "stability", "calibrate" or "compare"
+    entry: bool = False  # delayed, in a Cox model
     cases: int = 1  # in each matched set, with twice as many controls
     w: float = 0.5
     draws: int = 16_384
@@ -39,7 +40,7 @@ class Cell:
     @property
     def name(self) -> str:
         """What ``--only`` matches."""
-        shape = f"n={self.n} p={self.p} R={self.replicates}"
+        shape = f"n={self.n} p={self.p} R={self.replicates}" + " entry" * self.entry
         call = "" if self.call == "select" else f" {self.call}"
         cases = "" if self.cases == 1 else f" cases={self.cases}"
         return f"{self.family} {self.method} {self.interface} {shape}{call}{cases}"
@@ -80,7 +81,7 @@ CELLS = [
     Cell("logistic", "fit", 10_000, 50, 100),
     Cell("logistic", "fit", 2000, 200, 100),
     Cell("logistic", "fit", 100_000, 20),
-    Cell("logistic", "backward", 1000, 12, 1000, targets={"Rfast": 25}),
+    Cell("logistic", "backward", 1000, 12, 1000, targets={"Rfast": 40}),
     Cell("logistic", "backward", 2000, 50, 100, only=("fastglm",)),
     Cell("logistic", "forward", 1000, 12, 1000, targets={"Rfast": 15}),
     Cell("logistic", "forward", 2000, 200, 100),
@@ -93,11 +94,13 @@ CELLS = [
     Cell("cox", "fit", 120, 7, 10_000, targets={"survival": 3}),
     Cell("cox", "fit", 2000, 20, 100),
     Cell("cox", "fit", 100_000, 7, targets={"survival": 1}),
+    Cell("cox", "fit", 500, 7, 1000, entry=True, targets={"survival": 3}),
+    Cell("cox", "fit", 100_000, 7, entry=True, targets={"survival": 1}),
     Cell("cox", "abe", 120, 7, 1000, targets={"one coxph.fit": 0.5}),
     Cell("conditional_logistic", "fit", 600, 10, 1000),
     Cell("conditional_logistic", "fit", 600, 10, 100, cases=2),
     Cell("conditional_logistic", "backward", 600, 10, 100),
-    Cell("logistic", "ssvs", 1000, 12, 8, targets={_BOOM: 300, "JAGS": 300}),
+    Cell("logistic", "ssvs", 1000, 12, 8, targets={_BOOM: 1000, "JAGS": 300}),
     Cell("logistic", "ssvs", 200, 50, 1, w=0.2, draws=65_536, targets={_BOOM: 5}),
     Cell("logistic", "ssvs", 1000, 100, 1, w=0.2, draws=32_768, targets={_BOOM: 5}),
     Cell("logistic", "ssvs", 2000, 500, 1, w=0.01, draws=4096, peer_draws=150, targets={_BOOM: 5}),
@@ -113,6 +116,18 @@ CELLS = [
     Cell("cox", "abe", 250, 10, 1000, "frame", "stability"),
     Cell("cox", "abe", 250, 10, 1000, "frame", "calibrate"),
     Cell("cox", "abe", 250, 10, 1000, "frame", "compare"),
+    # A study with 500 bootstrap samples in each replicate. Here each of them counts as one.
+    Cell(
+        "logistic",
+        "backward",
+        200,
+        7,
+        50_000,
+        "frame",
+        "coverage",
+        targets={"fastglm": 20},
+        only=("fastglm",),
+    ),
     Cell(
         "logistic", "fit", 10**6, 30, 1, "frame", targets={"statsmodels": 2}, only=("statsmodels",)
     ),

@@ -25,6 +25,9 @@ def write(cell: Cell, folder: Path) -> None:
     if cell.family == "cox":
         event, end = rng.exponential(np.exp(-predictor)), rng.exponential(size=predictor.shape)
         arrays |= {"y": event < end, "time": np.minimum(event, end)}
+        if cell.entry:
+            arrays["entry"] = rng.uniform(size=predictor.shape)
+            arrays["time"] += arrays["entry"]
     elif cell.family == "poisson":
         arrays["y"] = rng.poisson(np.exp(predictor / 2))
     elif cell.family == "conditional_logistic":

@@ -24,6 +24,7 @@ Arrays = dict[str, np.ndarray]
 Work = Callable[[], tuple[int, Any]]
 
 COMPARED = 20
+_RESAMPLES = 500
 _PASS_SECONDS = 0.15
 
 
@@ -63,6 +64,12 @@ def ours(cell: Cell, arrays: Arrays, folder: Path, device: str) -> Work:
         return _process(folder, cell.replicates, "-m", "jaxsel", cell.call, "data.csv", *flags)
 
     def analyse() -> tuple[int, Any]:
+        if cell.call == "coverage":
+            scenario = {"name": "s", "data": {"file": frame, "outcome": "y"}, "effects": "fitted"}
+            methods = [{"method": method, "resampling": {"resamples": _RESAMPLES}}]
+            study = jaxsel.Study(name="coverage", scenarios=[scenario], methods=methods)
+            jaxsel.run(study, cell.replicates // _RESAMPLES, device=device)
+            return cell.replicates, None
         if cell.call in ("calibrate", "compare"):  # their outcomes are their own: no peer's answer
             getattr(jaxsel, cell.call)(frame, methods=[method], **options)
             return cell.replicates, None

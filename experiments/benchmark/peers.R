@@ -13,13 +13,14 @@ doubles <- function(what, each) {
   if (file.exists(path)) matrix(readBin(path, "double", each * count), each)
 }
 stored <- list(x = doubles("x", n * p), y = doubles("y", n), time = doubles("time", n),
-               strata = doubles("strata", n))
+               strata = doubles("strata", n), entry = doubles("entry", n))
 offset <- as.integer(cell$family %in% c("logistic", "linear", "poisson"))
 sets <- lapply(seq_len(count), function(r) {
   x <- matrix(stored$x[, r], n, p, byrow = TRUE)
   time <- if (is.null(stored$time)) rep(1, n) else stored$time[, r]
   list(x = x, design = if (offset) cbind(1, x) else x, y = stored$y[, r],
-       outcome = if (!offset) survival::Surv(time, stored$y[, r]),
+       outcome = if (cell$entry) survival::Surv(stored$entry[, r], time, stored$y[, r])
+                 else if (!offset) survival::Surv(time, stored$y[, r]),
        strata = if (!is.null(stored$strata)) as.integer(stored$strata[, r]))
 })
 rm(stored)
@@ -43,7 +44,7 @@ fitter <- switch(sub(" .*", "", name),
   one = , survival = {
     control <- survival::coxph.control()
     exact <- cell$cases > 1  # coxexact.fit fails unless it is asked for residuals
-    fit <- if (exact) survival:::coxexact.fit else survival::coxph.fit
+    fit <- if (exact) survival:::coxexact.fit else if (cell$entry) survival::agreg.fit else survival::coxph.fit
     function(design, d) {
       found <- fit(design, d$outcome, d$strata, NULL, NULL, control, NULL, "efron", NULL, exact)
       list(coef = found$coefficients, se = sqrt(diag(found$var)), covariance = found$var)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxsel.study.measures import PROPORTIONS, by_column, by_model
 from jaxsel.study.moments import Differences, Measure, Moments
-from jaxsel.study.records import DETAIL, Outline, Records
+from jaxsel.study.records import DETAIL, MEASURE, Outline, Records
 from jaxsel.study.truth import Block, Truth, having
 
 PAIRED = ("bias", "squared_error", "coverage")
@@ -37,7 +37,8 @@ class Tally:
         stated = np.array([value is not None for value in outline.estimands or [None]])
         noted = (rank > 0) | stated | (np.arange(len(rank)) == self.by_interest[0])
         #: The columns that have rows in the tables of estimates.
-        self.tabled = np.flatnonzero(noted | (len(rank) < _MANY_COLUMNS) | outline.drawn)
+        own = any(name.startswith(MEASURE) for name in outline.measures or ())
+        self.tabled = np.flatnonzero(noted | (len(rank) < _MANY_COLUMNS or not own) | outline.drawn)
         paired = self.by_interest[np.isin(self.by_interest, self.tabled)]
         self.paired = np.sort(paired[: max(_MOST_PAIRED // pairs, 1)])
         self.shown = self.by_interest[:_SHOWN_COLUMNS]
