@@ -85,11 +85,6 @@ def check_outputs(outputs: Iterable[str | PathLike | None], inputs: Iterable[obj
         earlier.append(path)
 
 
-def refuse_overwriting(output: str | PathLike | None, source: object) -> None:
-    """`check_outputs`, for one output and one input."""
-    check_outputs([output], [source])
-
-
 def _stream(path: str | PathLike) -> bool:
     """Whether it is such as a pipe, which cannot be replaced and has nothing to lose."""
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))

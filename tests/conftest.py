@@ -20,8 +20,10 @@ os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Commands that the tests start share one cache of programs, and leave the user's alone."""
-    os.environ["JAXSEL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    """All workers, and the commands they start, share one cache, and leave the user's alone."""
+    own = tmp_path_factory.getbasetemp()
+    run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ["JAXSEL_CACHE_DIR"] = os.environ.get("JAXSEL_TEST_CACHE", str(run / "cache"))
 
 
 @pytest.fixture

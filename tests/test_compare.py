@@ -24,7 +24,7 @@ def frame_of(family, rows, effects=(0.8, -0.5, 0.25, 0.0, 0.0)):
 
 
 def test_two_truths_and_a_verdict_that_follows_from_the_replicates(tmp_path):
-    frame = frame_of("linear", 120, (0.5, 0.12, 0.12, 0.12, 0.12))
+    frame = frame_of("linear", 120, (0.5, 0.15, 0.18, 0.03, 0.01))
     methods = [jaxsel.Full(), jaxsel.Backward(), jaxsel.Backward(0.051)]
     result = jaxsel.compare(
         frame, family="linear", outcome="y", forced=["a"], methods=methods, out=tmp_path

@@ -271,11 +271,11 @@ def test_monte_carlo_errors_of_the_new_measures():
     made = study(["full", {"method": "backward", "alpha": 0.3}], forced=["x1"], **options)
     runs = [jaxsel.run(made, 150, seed) for seed in range(60)]
     for name in ("summary", "estimates", "estimate_differences"):
-        rows = pd.concat([run[name] for run in runs]).groupby(level=0)
+        rows = pd.concat([run[name] for run in runs]).eval("square = mcse ** 2").groupby(level=0)
         table = rows.agg(
-            statistic=("statistic", "first"), spread=("value", "var"), error=("mcse", "mean")
+            statistic=("statistic", "first"), spread=("value", "var"), variance=("square", "mean")
         )
-        sums = table[table["error"] > 0].eval("variance = error ** 2").groupby("statistic").sum()
+        sums = table[table["variance"] > 0].groupby("statistic").sum()
         ratio = np.sqrt(sums["spread"] / sums["variance"])
         assert ratio.between(0.7, 1.35).all(), ratio[~ratio.between(0.7, 1.35)].to_dict()
 

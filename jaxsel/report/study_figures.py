@@ -88,6 +88,7 @@ def _zip_plot(result: StudyResult, column: str) -> Figure | None:
             label(outline.name if outline.parameters else outline.title or outline.name), size=9
         )
         panels = row.subplots(1, across, sharex=True, sharey=True, squeeze=False)[0]
+        reaches = []
         for axes, method in zip(panels, methods, strict=False):
             own = values[:, :, method]
             coef, lower, upper = (
@@ -101,11 +102,14 @@ def _zip_plot(result: StudyResult, column: str) -> Figure | None:
             heights = 100 * (np.arange(len(order)) + 0.5) / max(len(order), 1)
             axes.hlines(heights, lower[order], upper[order], colours, linewidth=0.4)
             axes.scatter(coef[order], heights, 0.4, colours)
+            reaches.append(np.median(np.append(upper - lower, 0)[np.append(upper > lower, True)]))
             axes.axvline(0, color="k", linewidth=0.6)
             axes.axhline(95, color="k", linewidth=0.6, linestyle=":")
             axes.set_title(label(method_name(outline.labels[method])), size=8, wrap=True)
         for axes in panels[len(methods) :]:
             axes.set_axis_off()
+        if reach := 4 * max(reaches, default=0):  # a separated fit's interval would hide the rest
+            panels[0].set_xlim(np.clip(panels[0].get_xlim(), -reach, reach))
         panels[0].set(ylabel="Centile", xlabel="Error")
     return figure
 

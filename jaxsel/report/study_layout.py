@@ -74,7 +74,11 @@ def _verdict(result: StudyResult) -> Section:
         )
         answers = [
             f"{titles[row.scenario]}: {row.best} ({number(row.value)})"
-            + (f", and no better than {'; '.join(row.as_good)}." if row.as_good else ", clearly.")
+            + (
+                f", but not clearly better than {'; '.join(row.as_good)}."
+                if row.as_good
+                else ", clearly."
+            )
             for row in rows.itertuples()
         ]
         disagree = ["The truths disagree."] * bool(rows["truths_disagree"].any())
@@ -137,11 +141,7 @@ def _scenario(result: StudyResult, outline: Outline, complete: bool, judged: boo
     if complete or run.benchmark or judged or focus or _others(own["summary"], outline):
         table = _by_method(result, outline, own, failed, complete)
         remarks = [_ERRORS] if complete else [] if sections else notes
-        if (
-            table.drop(columns="setting", errors="ignore")
-            .map(lambda cell: cell.endswith("]"))
-            .any(axis=None)
-        ):
+        if table.map(lambda cell: cell.endswith("]")).any(axis=None):
             remarks = [
                 *remarks,
                 "A value that exists in only some replicates has their number in [ ].",
@@ -209,8 +209,7 @@ def _by_method(
 
     scored = own["selection"]["replicates"].min()
 
-    columns = {"setting": [own_setting(label) for label in outline.labels]}
-    columns["no result %"] = list(map(fixed(1, 100), failed))
+    columns = {"no result %": list(map(fixed(1, 100), failed))}
     stated = outline.estimands or [None] * len(outline.columns)
     forced = [outline.forced[term] for term in outline.term_of_column]
     focus = [
@@ -229,7 +228,7 @@ def _by_method(
         columns[name.removeprefix("prediction_").replace("_", " ")] = cells(
             own["summary"], name, number
         )
-    index = [method for method, _ in outline.labels]
+    index = [method_name(label) for label in outline.labels]
     return pd.DataFrame({name: values for name, values in columns.items() if any(values)}, index)
 
 

@@ -20,7 +20,16 @@ from jaxsel.models.products import times
 #: Whatever a family's `prepare` wants to keep about the outcome: any pytree.
 Outcome = Any
 
-_FROM_LIKELIHOOD = {"evaluate", "information", "saturated", "path_end", "by_rows", "row_deviances"}
+_FROM_LIKELIHOOD = {
+    "evaluate",
+    "information",
+    "saturated",
+    "path_end",
+    "by_rows",
+    "row_deviances",
+    "hazards",
+    "with_events_scaled",
+}
 
 
 class Distribution(Protocol):
