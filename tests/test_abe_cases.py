@@ -75,6 +75,7 @@ def test_selection(case):
 
 
 @pytest.mark.parametrize("given", reference("abe")["resampling"], ids=lambda c: c["base_case"])
+@pytest.mark.slow
 def test_resampling(given):
     case = next(c for c in reference("abe")["cases"] if c["id"] == given["base_case"])
     frame, options = arguments(case)
@@ -114,6 +115,7 @@ def by_id(name):
         ("urine_paper_abe", 0.340, [95, 76, 67, 49, 46, 41, 40], 7.1),
     ],
 )
+@pytest.mark.slow
 def test_urine_osmolarity(name, robust_se, percent, size):
     frame, options = by_id(name)
     result = jaxsel.stability(frame, resamples=4000, **options)

@@ -64,7 +64,8 @@ def test_fits_match_r(case, expected):
         assert_allclose(found["concordance"], expected["concordance"].iloc[0], 1e-9)
 
 
-@pytest.mark.parametrize("kind", ["cox", pytest.param("logistic", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["cox", "logistic"])
+@pytest.mark.slow
 def test_selection_uses_robust_wald_tests(kind):
     options = COX | {"entry": "start"} if kind == "cox" else {"outcome": "ill"}
     options |= {"cluster": "family", "sampling_weights": "s", "terms": [*TERMS, "o"]}

@@ -99,6 +99,7 @@ def assert_maximises(x, at_risk, events, table, log_likelihood):
     assert 2 * (log_likelihood + best.fun) == approx(CUT, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_cox_with_long_tails():
     frame = pd.read_csv(FAULTS / "firth_cox.csv")
     result = jaxsel.fit(frame, family="cox", outcome="y", time="t", firth=True)

@@ -6,6 +6,7 @@ from experiments import compile_gpu
 from jaxsel.models.families import FAMILIES
 
 
+@pytest.mark.slow
 def test_the_swartz_study_lowers_for_cuda():
     assert len(compile_gpu.lower("swartz2008")) >= 9
 

@@ -65,6 +65,7 @@ def test_padding_changes_no_statistic(monkeypatch, family, method, options):
         pytest.param("conditional_logistic", "bootstrap", marks=slow),
     ],
 )
+@pytest.mark.slow
 def test_padding_changes_no_resample(monkeypatch, family, scheme):
     frame, roles = example(family)
     ours, exact = with_and_without(
@@ -141,6 +142,7 @@ def test_padding_changes_no_study(monkeypatch, keys):
         assert_close(ours[name], table)
 
 
+@pytest.mark.slow
 def test_a_grid_shares_its_search_and_a_top_up_gives_the_same_digits(monkeypatch, tmp_path):
     monkeypatch.setattr(padding, "_COMPILING", 70_000)  # so about 40 replicates are padded
     normal = {"outcome": {"distribution": "normal"}}

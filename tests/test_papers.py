@@ -242,6 +242,7 @@ def test_sizes_as_events_per_variable_and_as_an_axis():
         size(sample={"events_per_variable": 10})
 
 
+@pytest.mark.slow
 def test_bootstrap_intervals_are_those_of_stability(tmp_path):
     methods = [
         {"method": "backward", "alpha": 0.2, "resampling": {"resamples": 4000}},

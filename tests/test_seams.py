@@ -119,6 +119,7 @@ def test_a_study_scores_the_interval_that_select_reports(method, analysis, tmp_p
         assert_allclose(stored[f"{limit}." + table.index].astype(float), table[limit], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_study_scores_credible_intervals_and_keeps_details(tmp_path):
     made = study([jaxsel.SSVS(draws=16384), jaxsel.Backward()], effects={"x1": 0.3})
     run = jaxsel.run(made, 4, out=tmp_path)

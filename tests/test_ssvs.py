@@ -24,6 +24,7 @@ TOLERANCE = reference("ssvs")["tolerance"]
 
 
 @cases("ssvs")
+@pytest.mark.slow
 def test_reference_posteriors_over_ten_seeds(case):
     frame, terms = pd.read_csv(data_file(case["data"], "ssvs")), case["terms"]
     result = jaxsel.select_batch(
@@ -41,6 +42,7 @@ def test_reference_posteriors_over_ten_seeds(case):
     assert 0.25 < spread.sum() / stated.sum() < 2.5
 
 
+@pytest.mark.slow
 def test_agrees_with_nuts(float64):
     case = reference("ssvs")["cases"][0]
     frame = pd.read_csv(data_file(case["data"], "ssvs"))
@@ -54,6 +56,7 @@ def test_agrees_with_nuts(float64):
     assert_allclose(mcmc.get_samples()["beta"].mean(axis=0), ours.coef[0], atol=0.02)
 
 
+@pytest.mark.slow
 def test_the_kernel_under_stock_mcmc_with_every_kind_of_move(float64):
     """Separated data, whose posterior is far from normal, against numerical integration."""
     x = np.array([[-1.0, 0.4], [-0.5, -0.6], [0.2, 0.9], [0.6, 0.5], [1.0, 1.4], [1.5, 1.1]]) + 0.5
@@ -181,6 +184,7 @@ def test_linear_matches_enumeration(common_w):
 
 
 @pytest.mark.parametrize("family", ["cox", "conditional_logistic"])
+@pytest.mark.slow
 def test_partial_likelihoods_match_numerical_integration(family):
     one = part(simulated(family, seed=2, rows=48, effects=(0.45, -0.35)), 0)
     cases, x = np.flatnonzero(one["y"]), one["X"]

@@ -53,13 +53,14 @@ def chunk_files(folder):
     return sorted(folder.glob("chunks/*/*.parquet"))
 
 
-def test_format_1_opens_whole():
-    result = jaxsel.load(STORED)
+@pytest.mark.parametrize("folder", [STORED, REFERENCE / "store-format-2"], ids=["1", "2"])
+def test_every_format_opens_whole(folder):
+    result = jaxsel.load(folder)
     for name, table in result.tables.items():
-        stored = pd.read_csv(STORED / f"{name}.csv", dtype={"setting": str, "other_setting": str})
-        if name != "scenarios":
+        stored = pd.read_csv(folder / f"{name}.csv", dtype={"setting": str, "other_setting": str})
+        if name != "scenarios" and len(table) + len(stored):
             assert_frame_equal(table, stored, check_dtype=False)
-    by_hand = pd.read_parquet(STORED / "chunks").sort_values(["method", "replicate"])
+    by_hand = pd.read_parquet(folder / "chunks").sort_values(["method", "replicate"])
     ours = result.replicates(0).sort_values(["method", "replicate"])
     assert list(ours["status"]) == list(by_hand["status"])
     assert list(ours["coef.x1"].fillna(9)) == list(by_hand["coef"].str[1].fillna(9))
@@ -71,6 +72,7 @@ def test_format_1_can_be_extended(tmp_path, computed):
 
 
 @pytest.mark.parametrize("family", ["logistic", "cox"])
+@pytest.mark.slow
 def test_a_comparison_in_format_1_can_be_extended(tmp_path, family):
     folder = shutil.copytree(REFERENCE / "compare-format-1" / family, tmp_path / "run")
     before = jaxsel.load(folder).replicates(0).filter(like="coef.")
@@ -220,6 +222,7 @@ def test_scenarios_of_different_widths_are_one_parquet_table(tmp_path):
     assert sorted(pd.read_parquet(tmp_path / "chunks")["selected"].map(len)) == [2, 2, 3, 3]
 
 
+@pytest.mark.slow
 def test_two_devices(tmp_path, expected):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
     command("run", STUDY, "--replicates", REPLICATES, "--out", tmp_path, env=environment)
