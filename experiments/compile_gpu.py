@@ -15,6 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 import jax
+import pandas as pd
 from jax.experimental import topologies
 
 import jaxsel
@@ -115,10 +116,18 @@ def programs(card: Card, only: str = "") -> Named:
     example = {"frame": jaxsel.example_path(), "family": "cox", "outcome": "stroke"}
     example |= {"time": "years", "device": "cpu"}
     few = {"methods": [jaxsel.Backward()], "replicates": 2, **example}
+    cohort = pd.read_csv(example["frame"])
+    gaps = cohort.assign(age=cohort["age"].where(cohort.index % 5 > 0))
+    cohort = cohort.assign(
+        start=cohort["years"] / 2, site=cohort.index // 4, w=1 + cohort.index % 3
+    )
+    roles = {"entry": "start", "cluster": "site", "sampling_weights": "w"}
     calls = {
         "select": lambda: jaxsel.select(method=jaxsel.SSVS(), **example),
         "firth": lambda: jaxsel.fit(firth=True, **example),
         "robust": lambda: jaxsel.fit(robust=True, **example),
+        "designs": lambda: jaxsel.select(**example | {"frame": cohort} | roles),
+        "imputation": lambda: jaxsel.select(imputations=2, **example | {"frame": gaps}),
         "stability": lambda: jaxsel.stability(resamples=2, **example),
         "calibrate": lambda: jaxsel.calibrate(**few),
         "compare": lambda: jaxsel.compare(**few),

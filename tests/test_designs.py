@@ -181,3 +181,28 @@ def test_studies_simulate_entry_and_person_time():
     table = jaxsel.run(study, 400).estimates.set_index(["statistic", "scenario"])
     assert (table.loc["bias", "value"].abs() < 0.015).all()
     assert table.loc["coverage", "value"].between(0.915, 0.98).all()
+
+
+@pytest.mark.slow
+def test_frequencies_place_knots_and_null_outcomes_as_repeated_rows_do():
+    people, options = DATA.loc[DATA.index.repeat(DATA["f"])].reset_index(), KINDS["poisson"]
+    options = options | {"terms": ["a", "c"], "splines": {"c": 3}}
+    counted, repeated = jaxsel.fit(DATA, weights="f", **options), jaxsel.fit(people, **options)
+    assert_allclose(counted.table, repeated.table, rtol=1e-6)
+    options |= {"methods": [jaxsel.Backward()], "replicates": 50}
+    counted, repeated = (
+        jaxsel.calibrate(DATA, weights="f", **options),
+        jaxsel.calibrate(people, **options),
+    )
+    pd.testing.assert_frame_equal(counted.table, repeated.table)
+
+
+@pytest.mark.slow
+def test_a_comparison_of_rates_keeps_the_person_time():
+    options = KINDS["poisson"] | {"terms": ["a", "b"], "forced": ["a"], "true_terms": ["a", "b"]}
+    expected = jaxsel.fit(DATA, terms=["a", "b"], **KINDS["poisson"]).table.loc["a"]
+    table = jaxsel.compare(DATA, methods=[jaxsel.Full()], **options).estimates
+    found = table[table["term"] == "a"].set_index("statistic")["value"]
+    assert_allclose(
+        found[["mean", "empirical_se"]], expected[["coef", "se"]].astype(float), rtol=0.12
+    )

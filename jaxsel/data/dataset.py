@@ -152,8 +152,9 @@ def load_dataset(source: Source, seed: int = 0, **options: Unpack[AnalysisOption
     rows = choose_rows(table, plan, y, model.family, seed, hardware)
     model, variables = replace(model, pooled=bool(rows.count)), rows.variables
 
+    copies = None if rows.roles.weights is None else np.tile(rows.roles.weights, rows.count or 1)
     recipe, x = build_design(
-        table, request, variables, plan.references, plan.splines, model.intercept
+        table, request, variables, plan.references, plan.splines, model.intercept, copies
     )
     interactions = Interactions(recipe, model.intercept)
     at, layout = (

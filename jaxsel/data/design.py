@@ -17,6 +17,8 @@ from jaxsel.data.table import Table
 from jaxsel.data.variables import Variable
 from jaxsel.errors import DataError, require
 
+_MOST_COPIED = 5_000_000  # cells
+
 
 def build_design(
     table: Table,
@@ -25,11 +27,20 @@ def build_design(
     references: Mapping[str, Any],
     splines: Mapping[str, Any],
     constant: bool,
+    copies: np.ndarray | None = None,
 ) -> tuple[Recipe, np.ndarray]:
     """The recipe, and its columns for these rows.
 
     `constant` says that the model has an intercept, or a likelihood that takes the place of one.
+    Knots and centres count each row as often as its `copies`, scaled down if they are very many.
     """
+    if copies is not None:
+        counts = np.ceil(copies * min(1.0, _MOST_COPIED / len(variables) / copies.sum())).astype(
+            int
+        )
+        many = {one: replace(v, values=v.values.repeat(counts)) for one, v in variables.items()}
+        recipe = build_design(table, request, many, references, splines, constant)[0]
+        return recipe, recipe.design(recipe.bases(variables))
     parts = {}
     for name, piece in request.pieces.items():
         piece = replace(piece, spline=splines[name]) if name in splines else piece
