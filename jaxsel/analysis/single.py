@@ -318,7 +318,8 @@ def select_in(
 
 _TOO_NARROW = (
     "These intervals and p-values ignore the selection, so they are too narrow and too small. "
-    "`stability` gives bootstrap intervals that allow for it."
+    "To state one term's effect, use the full model's interval. `stability` shows how much the "
+    "selected model varies."
 )
 
 

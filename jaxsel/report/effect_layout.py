@@ -10,6 +10,10 @@ from jaxsel.analysis.stability import Stability
 from jaxsel.report.document import Section, fixed, intervals, number, p_value
 
 _MOST_STRATA = 10
+_COVERAGE = (
+    " Naive intervals ignore the selection, and are too narrow. Resampled ones still miss a weak"
+    " effect too often: to state one term's effect, use the full model's interval."
+)
 
 
 def effect_labels(effects: pd.DataFrame) -> list[str]:
@@ -54,7 +58,7 @@ def resampled_section(stability: Stability) -> Section:
     null = 1 if result.dataset.model.family.ratio else 0
     notes = [
         f"{kind} intervals repeat the whole selection, and a term that is left out counts as "
-        f"{null}." + " Naive intervals ignore the selection, and are too narrow." * naive,
+        f"{null}." + _COVERAGE * naive,
         *["These resamples are smaller than the data: their spread is not rescaled."] * small,
     ]
     return Section("Effects", _with_counts(table, columns), notes + _notes(result, crude=False))
