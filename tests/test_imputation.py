@@ -57,7 +57,7 @@ def test_a_pooled_cox_model_predicts_from_the_mean_baseline_hazard():
     ]
     expected = 1 - np.exp(-np.mean(hazards) * rows["risk"][:5])
     assert_allclose(result.predict(rows[:5], time=10), expected, rtol=1e-7)
-    assert_allclose(result.effects.loc["b", "p"], result.table.loc["b", "p"])
+    assert_allclose(result.effects.loc["b", "p"].iloc[1], result.table.loc["b", "p"])
     assert "What the missing values cost" in str(result)
 
 

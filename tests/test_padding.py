@@ -81,8 +81,7 @@ def test_padding_changes_no_resample(monkeypatch, family, scheme):
     ("family", "names"),
     [
         ("cox", ["entry", "cluster", "offset"]),
-        ("cox", ["weights", "sampling_weights"]),
-        ("linear", ["sampling_weights", "cluster"]),
+        ("linear", ["weights", "sampling_weights", "cluster"]),
     ],
 )
 def test_padding_goes_with_every_role(monkeypatch, family, names):

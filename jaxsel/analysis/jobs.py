@@ -28,6 +28,10 @@ class Predict:
 
 
 def _measures(data: Data, model: Model, coef: Array) -> dict[str, Array]:
+    """Averaged over any imputations."""
+    if data.imputed is not None:
+        each = lax.map(lambda one: _measures(one, model, coef), data.completed())
+        return {name: values.mean() for name, values in each.items()}
     slope = calibration(data, model, linear_predictor(data, model, coef))["calibration_slope"]
     return performance(data, model, coef) | {"calibration_slope": slope}
 

@@ -19,10 +19,7 @@ def linear_predictor(data: Data, model: Model, coef: Array) -> Array:
 
 
 def performance(data: Data, model: Model, coef: Array) -> dict[str, Array]:
-    """The family's measures of prediction, averaged over any imputations."""
-    if data.imputed is not None:
-        each = lax.map(lambda one: performance(one, model, coef), data.completed())
-        return {name: values.mean() for name, values in each.items()}
+    """The family's measures of prediction."""
     return model.family.measures(linear_predictor(data, model, coef), data.weighed())
 
 
