@@ -156,7 +156,7 @@ def _imputed(
     imputer = Imputer.of(everything, rows.roles, family, plan.imputations, plan.cycles)
     found = imputer.run(seed, hardware)
     table.notices.extend(imputer.notices(found))
-    filled, trace = imputer.filled(rows.variables, found.values), imputer.trace(found)
+    filled, trace = imputer.filled(rows.variables, np.asarray(found.values)), imputer.trace(found)
     return replace(rows, variables=filled, count=plan.imputations, imputer=imputer, trace=trace)
 
 

@@ -57,7 +57,8 @@ def compare(
     the complete cases and, if it can be, after imputation.
     """
     require(options["imputation"] is None, "Stacked imputations do not say what was missing.")
-    dataset, imputed = load_dataset(frame, **options | among(MissingOptions, {})), None
+    complete: Any = {**options, **among(MissingOptions, {})}
+    dataset, imputed = load_dataset(frame, **complete), None
     if options["imputations"] is not None:
         imputed = load_dataset(frame, seed, **options)
     settings, model = dataset.settings, dataset.model
