@@ -10,10 +10,11 @@ from jaxsel.data.request import Request, as_list, from_terms
 from jaxsel.data.stacks import BOOKKEEPING
 from jaxsel.data.table import Table
 from jaxsel.errors import DataError, require
+from jaxsel.models.chained import CYCLES
 from jaxsel.models.data import ROLES
 from jaxsel.options import DesignOptions, declared
 
-_CYCLES, _MOST = 10, 1_000
+_MOST = 1_000
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def _imputing(table: Table, options: Mapping[str, Any]) -> tuple[str | None, int
     for name, value, least in (("imputations", count, 2), ("cycles", cycles, 1)):
         fits = value is None or least <= value <= _MOST
         require(fits, f"`{name}` must be from {least} to {_MOST:,}, not {value}.")
-    return column and table.name(column), count or 0, auxiliary, cycles or _CYCLES
+    return column and table.name(column), count or 0, auxiliary, cycles or CYCLES
 
 
 def _by_column(table: Table, option: str, values: Any) -> dict[str, Any]:

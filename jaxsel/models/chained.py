@@ -22,6 +22,7 @@ from jaxsel.pytrees import Values, blank, put, record, static
 from jaxsel.status import Status
 
 MAX_PREDICTORS = 200
+CYCLES = 10  # unless the user says otherwise
 _DONORS = 5
 _EXACT = 1e-10  # a share of a column's variance that leaves nothing to draw
 

@@ -14,14 +14,13 @@ from jaxsel.batch.imputing import chain_of, impute
 from jaxsel.batch.jobs import Select, Task
 from jaxsel.errors import require, unknown
 from jaxsel.models import Data, Layout, Model
+from jaxsel.models.chained import CYCLES
 from jaxsel.selection import Selection
 from jaxsel.simulate.covariates import factors
 from jaxsel.simulate.missing import Mechanism, Mechanisms, Missingness, Patterns
 from jaxsel.simulate.population import OUTCOME
 from jaxsel.study.covariates import Covariates
 from jaxsel.study.schema import MissingKeys, parse, place
-
-_CYCLES = 10
 
 
 class Gaps(NamedTuple):
@@ -123,7 +122,7 @@ class ImputeAndSelect:
                 levels = len(own) == 1 or not any("spline" in c or "(" in c for c in own)
                 require(levels, f"A study cannot impute {term!r}, whose columns are not levels.")
                 incomplete.append(range(names.index(own[0]), names.index(own[-1]) + 1))
-        chain_of(incomplete, len(names), _CYCLES)
+        chain_of(incomplete, len(names), CYCLES)
         products = tuple(tuple(map(names.index, column.split(":"))) for column in layout.columns)
         return cls(
             model, count, tuple(map(layout.columns.index, names)), tuple(incomplete), products
@@ -132,7 +131,7 @@ class ImputeAndSelect:
     def __call__(self, task: Task, one: tuple[Data, Array]) -> Selection:
         data, number = one
         key = jax.random.fold_in(replicate_key(task.shared_root, number), 2)
-        chain = jax.tree.map(jnp.asarray, chain_of(self.incomplete, len(self.plain), _CYCLES))
+        chain = jax.tree.map(jnp.asarray, chain_of(self.incomplete, len(self.plain), CYCLES))
         given = data._replace(x=data.x[:, np.array(self.plain)])
         values = impute(key, chain, given, self.model.family, self.count).values.swapaxes(0, 1)
         x = jnp.stack([values[..., np.array(own)].prod(axis=-1) for own in self.products], axis=-1)

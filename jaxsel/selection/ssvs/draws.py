@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsel.backend import joined
 from jaxsel.models.sweep import pick
 from jaxsel.pytrees import put
 
@@ -42,6 +43,13 @@ class Draws(NamedTuple):
 
         # A conditional would copy the draws even when it left them as they are.
         return lax.while_loop(lambda draws: length > len(draws.coef) * draws.stride, thin, self)
+
+    def limits(self, level: Array, mean: Array, sd: Array) -> Array:
+        """(3, k) credible limits as `Estimates` holds them, for coefficients that vary."""
+        shares = jnp.stack([1 - level, 1 + level]) / 2
+        reach = 2 * sd / jnp.sqrt(shares[0])  # twice what Chebyshev's inequality needs
+        found = joined(lambda: self.quantiles(shares, reach, mean))
+        return jnp.where(sd > 0, jnp.pad(found, ((0, 1), (0, 0)), constant_values=jnp.nan), jnp.nan)
 
     def quantiles(self, shares: Array, reach: Array, centre: Array) -> Array:
         """(Q, k) quantiles of the coefficients, which lie within `reach` of their `centre`.

@@ -41,10 +41,7 @@ class Mixture:
             status=Trouble.worst(each.status, each.coef).status,
         )
         if problem.level is not None:
-            shares = jnp.stack([1 - problem.level, 1 + problem.level]) / 2
-            limits = draws.quantiles(shares, 2 * result.se / jnp.sqrt(shares[0]), result.coef)
-            limits = jnp.pad(limits, ((0, 1), (0, 0)), constant_values=jnp.nan)
-            result = result._replace(limits=jnp.where(result.se > 0, limits, jnp.nan))
+            result = result._replace(limits=draws.limits(problem.level, result.coef, result.se))
 
         summary = {name: values.mean(axis=0) for name, values in summaries.items()}
         summary["draws"] = summaries["draws"].sum()

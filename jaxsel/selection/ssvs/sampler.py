@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsel.backend import joined
 from jaxsel.models import Estimates, Inference, Problem, Terms
 from jaxsel.pytrees import Values, blank, put, record, static
 from jaxsel.selection.base import Selection
@@ -157,14 +156,7 @@ class Sampler:
             "acceptance": run.last.rate,
             "draws": 2 * CHAINS * run.sums.length,
         }
-        limits = None
-        if problem.level is not None:
-            shares = jnp.stack([1 - problem.level, 1 + problem.level]) / 2
-            reach = 2 * se / jnp.sqrt(shares[0])  # twice what Chebyshev's inequality needs
-            limits = joined(lambda: run.draws.quantiles(shares, reach, coef))
-            limits = jnp.where(
-                se > 0, jnp.pad(limits, ((0, 1), (0, 0)), constant_values=jnp.nan), jnp.nan
-            )
+        limits = None if problem.level is None else run.draws.limits(problem.level, coef, se)
         estimates = Estimates.without_errors(problem, coef, status)._replace(
             se=se, inference=jnp.int32(Inference.POSTERIOR), limits=limits
         )
