@@ -95,11 +95,12 @@ def of_study(study: jaxsel.Study, card: Card) -> Named:
     for scenario in study.scenarios:
         engine = Engine(scenario, study.seed, card, REPLICATES)
         title = " ".join(dict.fromkeys([study.name, scenario.base, scenario.model.family.name]))
-        yield f"{title}: simulate", engine.simulator
-        for variant in study.methods(scenario):
-            yield f"{title}: {variant.name}", engine.selection(variant)[0]
-        if scenario.test:
-            yield f"{title}: validate", engine.validation(variant)
+        yield f"{title}: simulate", engine.simulator.program()
+        for group in engine.groups(study.methods(scenario)):
+            names = dict.fromkeys(sorted(setup.variant.name for setup in group.setups))
+            yield f"{title}: {', '.join(names)}", engine.selection(group)
+            if scenario.test:
+                yield f"{title}: validate", engine.validation(group)
 
 
 def of_call(title: str, call: Callable[[], object], card: Card) -> Named:
@@ -171,7 +172,10 @@ def main() -> None:
             size = program.memory() / 1e6
             if before == set(Path(cache).glob("*/*")):
                 raise SystemExit(f"{title} was not cached.")
-            print(f"{title:52}{program.chunk:6}{size:9.1f}{size / program.chunk:9.3f}", flush=True)
+            print(
+                f"{title[:51]:52}{program.chunk:6}{size:9.1f}{size / program.chunk:9.3f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from scipy.special import ndtri
 import jaxsel
 from jaxsel.batch.executor import map_replicates, stream
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import Select, Task
+from jaxsel.batch.jobs import Select
+from jaxsel.batch.tasks import Task
 from jaxsel.models import Data
 
 _REPLICATES = 10

@@ -22,13 +22,17 @@ _OLDEST = jax.__version_info__ < (0, 11)
 #: only those compiler options asks for it, so it never reaches an accelerator or a caller's `jit`.
 for_one_core = jax.make_user_context(False)
 
-#: The side of a block of sums that one core takes in one pass, and the most columns for which that
-#: beats a matrix product. From JAX 0.11, only a lone sum is vectorised.
-SUM_BLOCK, SUM_WIDEST = (4, 256) if _OLDEST else (1, 16)
+#: True while tracing a program whose replicates are computed side by side, under one `vmap`.
+side_by_side = jax.make_user_context(False)
+
+#: Whether one pass over the rows can keep several sums in vector registers, as it cannot from JAX
+#: 0.11; and the most columns for which sums of products then beat a matrix product.
+SEVERAL_SUMS, SUM_WIDEST = (True, 256) if _OLDEST else (False, 128)
 
 # Without these, XLA leaves half of an AVX-512 register unused, splits every long sum into windows
 # that it does not vectorise, and hands short sums to a library that is slow to start.
 _CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,  # as fast as 3, and a quarter quicker to compile
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
@@ -143,7 +147,8 @@ def machine(devices: Sequence[Any]) -> str:
 # What the compiler can join. Sorts, LAPACK and matrix products need its runtime.
 _JOINABLE = """
 abs add add_any and argmax argmin bitcast_convert_type broadcast_in_dim ceil clamp concatenate cond
-convert_element_type copy cos cummax cummin cumsum custom_jvp_call div dynamic_slice
+convert_element_type copy cos cummax cummin cumsum custom_jvp_call
+custom_vmap_call div dynamic_slice
 dynamic_update_slice eq erf erf_inv erfc exp expm1 floor gather ge gt integer_pow iota is_finite jit
 le le_to lgamma log log1p logistic lt lt_to max min mul ne neg not optimization_barrier or pad
 platform_index pow random_bits random_fold_in random_split random_unwrap random_wrap reduce
@@ -163,24 +168,33 @@ def joined(loop: Callable[[], T]) -> T:
     """
     if not (for_one_core.value and _OLDEST):
         return loop()
-    from jax.core import Tracer, eval_jaxpr
     from jax.experimental.scheduling_groups import xla_metadata_call
 
-    traced, shapes = jax.make_jaxpr(loop, return_shape=True)()
-    given = {j: value for j, value in enumerate(traced.consts) if isinstance(value, Tracer)}
+    work, given, jaxpr = opened(loop)
+    if not _joinable(jaxpr):
+        return work(given)
+    # The compiler aborts the process if the call has an unused input. So each is an output too,
+    # and the barriers keep it from being dropped or replaced by a constant.
+    marked = xla_metadata_call(
+        lambda given: (work(given), given), xla_cpu_small_call="true", inlineable="false"
+    )
+    return lax.optimization_barrier(marked(lax.optimization_barrier(given)))[0]
 
-    def run(given: dict[int, Any]) -> tuple[list, dict[int, Any]]:
-        inputs = [given.get(j, value) for j, value in enumerate(traced.consts)]
-        return eval_jaxpr(traced.jaxpr, inputs), given
 
-    if _joinable(traced.jaxpr):
-        # The compiler aborts the process if the call has an unused input. So each is an output
-        # too, and the barriers keep it from being dropped or replaced by a constant.
-        marked = xla_metadata_call(run, xla_cpu_small_call="true", inlineable="false")
-        outputs, _ = lax.optimization_barrier(marked(lax.optimization_barrier(given)))
-    else:
-        outputs, _ = run(given)
-    return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+def opened(function: Callable[..., T], *like: Any) -> tuple[Callable[..., T], dict[int, Any], Any]:
+    """`function` with a first argument for the traced values that it uses; those; and its jaxpr."""
+    from jax.core import Tracer, eval_jaxpr
+
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*like)
+    fixed = {j: value for j, value in enumerate(traced.consts) if not isinstance(value, Tracer)}
+    given = {j: value for j, value in enumerate(traced.consts) if j not in fixed}
+    jaxpr, structure = traced.jaxpr, jax.tree.structure(shapes)
+
+    def work(given: dict[int, Any], *arguments: Any) -> T:
+        inputs = [value for _, value in sorted((fixed | given).items())]
+        return jax.tree.unflatten(structure, eval_jaxpr(jaxpr, inputs, *jax.tree.leaves(arguments)))
+
+    return work, given, jaxpr
 
 
 def _joinable(jaxpr: Any) -> bool:

@@ -51,6 +51,11 @@ def blank(like: T, *leading: int) -> T:
     return jax.tree.map(lambda a: jnp.zeros((*leading, *a.shape), a.dtype), like)
 
 
+def cropped(values: Values, count: int) -> Values:
+    """Without the last `count` entries of the last axis."""
+    return values[..., : values.shape[-1] - count]
+
+
 def nbytes(tree: Any) -> int:
     """The memory that the arrays (or array shapes) of a pytree take."""
     return sum(int(np.prod(a.shape)) * a.dtype.itemsize for a in jax.tree.leaves(tree))

@@ -79,7 +79,8 @@ def test_cox_matches_survival(ties):
     result = jaxsel.fit(frame, family="cox", ties=ties, terms=list(x), **roles)
     assert_allclose(result.table["se"], R[ties]["strata"]["se"], rtol=1e-6)
     assert result.log_likelihood == approx(R[ties]["strata"]["loglik"])
-    found = jaxsel.analysis.tables.apparent_performance(result.dataset, result.table["coef"])
+    options = {"family": "cox", "ties": ties, "terms": list(x), "method": jaxsel.Full(), **roles}
+    found = jaxsel.stability(frame, resamples=2, **options).performance["apparent"]
     assert found["concordance"] == approx(R[ties]["strata"]["concordance"])
 
 

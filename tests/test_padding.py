@@ -104,12 +104,13 @@ def test_padding_goes_with_every_role(monkeypatch, family, names):
     assert_close(ours.performance, exact.performance)
 
 
-def test_a_row_fewer_compiles_nothing():
+def test_a_row_or_a_column_fewer_compiles_nothing():
     frame, roles = example("linear")
     jaxsel.stability(frame, resamples=2, **roles)
+    jaxsel.select(frame, **roles)
     compiled = program._cached.cache_info().misses
-    jaxsel.stability(frame[1:], resamples=2, **roles)
-    jaxsel.select(frame[40:], **roles)
+    jaxsel.stability(frame[1:].drop(columns="x3"), resamples=2, **roles)
+    jaxsel.select(frame[40:].drop(columns=["x1", "x3"]), **roles)
     assert program._cached.cache_info().misses == compiled
 
 

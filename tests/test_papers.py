@@ -366,7 +366,7 @@ def test_wallischs_population():
     """The authors' R² of 0.47, prevalence of one half, and events in one half."""
     scenarios = {s.name: s for s in jaxsel.Study.load("wallisch2021").scenarios}
     drawn = {
-        name: Engine(scenarios[f"{name} (n=10000)"], 0, Hardware.find(), 1).draw(range(1))
+        name: Engine(scenarios[f"{name} (n=10000)"], 0, Hardware.find(), 1).simulator.draw(range(1))
         for name in ("linear", "logistic", "cox")
     }
     y, predictor = (np.asarray(a)[0] for a in (drawn["linear"].data.y, drawn["linear"].predictor))

@@ -88,13 +88,13 @@ def test_the_kernel_under_stock_mcmc_with_every_kind_of_move(float64):
 
 
 def test_the_noise_is_split_mix_and_normal(float64):
-    stream, first = noise.split_mix(jax.numpy.uint64(1234567), 2)
-    assert [*first.tolist(), *noise.split_mix(stream, 1)[1].tolist()] == [
+    places = np.arange(1, 4, dtype=np.uint64)
+    assert noise.split_mix(jax.numpy.uint64(1234567), places).tolist() == [
         6457827717110365317,
         3203168211198807973,
         9817491932198370423,
     ]
-    drawn = jax.jit(lambda: noise.draw(stream, 2000, 3, 2)[1])()
+    drawn = jax.jit(lambda: noise.draw(jax.numpy.uint64(7), 2000, 3, 2)[1])()
     normals = np.column_stack([*drawn.normals, drawn.trust[0]])
     uniforms = np.column_stack([stats.norm.cdf(normals), drawn.trust[1], drawn.scan])
     assert stats.kstest(uniforms.ravel(), "uniform").pvalue > 0.001

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxsel.analysis.arrays import select_batch
 from jaxsel.analysis.batch_result import BatchResult
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import check_replicates
+from jaxsel.batch.limits import check_replicates
 from jaxsel.selection import ABE, SSVS, Backward, Full, Stepwise
 
 #: Classical results on two devices agree to this, in standard errors.

@@ -1,6 +1,6 @@
 """Compiled work on the data themselves, and not on replicates of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,27 +9,42 @@ import numpy as np
 
 from jaxsel.analysis.arrays import select_each
 from jaxsel.batch.executor import map_replicates, stream
-from jaxsel.batch.jobs import Select, Task
-from jaxsel.batch.padding import may_pad, padded, padded_alone, rows_for_one
+from jaxsel.batch.jobs import Select
+from jaxsel.batch.padding import Room
 from jaxsel.batch.program import Job
+from jaxsel.batch.tasks import Task
 from jaxsel.data.dataset import Dataset
 from jaxsel.models import Data, Layout
 from jaxsel.selection import Fixed, Full, Method, Selection
 
+#: Selects in the data with one method, and reports the given `Task.view` of the coefficients.
+Search = Callable[[np.ndarray | None], Selection]
 
-def select_alone(dataset: Dataset, method: Method, task: Task) -> Selection:
-    """One selection, with its history and tests."""
+
+def room_for_one(dataset: Dataset, method: Method | None = None) -> Room:
+    """The padding that lets data of nearby shapes share a program."""
+    return Room.for_one(*dataset.data.x.shape).allowed(dataset.model, method)
+
+
+def select_alone(
+    dataset: Dataset,
+    method: Method,
+    level: float,
+    seed: int,
+    view: np.ndarray | None = None,
+    like_full: bool = False,
+) -> Selection:
+    """One selection, with its history and tests. `like_full` takes the full model's shapes."""
     job, hardware = Select(dataset.specialised(), True, True), dataset.hardware_for_one()
     hardware = replace(hardware, hasty=hardware.hasty and not (method.random or method.lengthy))
-    rows = rows_for_one(*dataset.data.x.shape) if may_pad(job.model, method) else None
-    stacked = select_each(job, task, padded(dataset.batch(), rows), hardware)
-    return jax.tree.map(lambda values: values[0], stacked)
-
-
-def padded_for_one(dataset: Dataset) -> Data:
-    """The data, with the rows of weight zero that let nearby sizes share a program."""
-    rows = rows_for_one(*dataset.data.x.shape) if may_pad(dataset.model) else None
-    return padded_alone(dataset.data, rows)
+    room, model = room_for_one(dataset, method), dataset.model
+    layout = room.layout(dataset.layout)
+    task = Task.of(method, layout, model, stream(seed), level)
+    if like_full and Full().centred(layout, model).any():
+        task = task._replace(terms=layout.centred(method.centred(layout, model)))
+    task = task._replace(view=room.view(view, model.intercepts))
+    stacked = select_each(job, task, room.batch(dataset.batch()), hardware)
+    return jax.tree.map(lambda values: values[0], room.cropped(stacked, dataset.layout))
 
 
 def compute_alone(dataset: Dataset, job: Job, data: Data, one: Any) -> Any:
@@ -52,7 +67,7 @@ def fit_submodels(
     owns = [[j for term in terms for j in layout.terms[term]] for terms in models]
     width, view = max(map(len, owns), default=0), None
     if whole := dataset.hardware_for_one().hasty and len(dataset.columns) < dataset.n_used:
-        full = Task.of(Full(), layout, model, stream(0), level)
+        dataset = replace(dataset, layout=layout)
         if model.centre_products and dataset.centring() is not None:
             view = np.eye(len(dataset.columns))
     for terms, own in zip(models, owns, strict=True):
@@ -61,11 +76,8 @@ def fit_submodels(
         else:
             part = replace(dataset, data=_cut(dataset.data, own, width), layout=Layout.of(width))
             method, columns = Fixed(range(len(own))), own + [-1 - start] * (width - len(own))
-        task = Task.of(method, layout if whole else part.layout, model, stream(0), level)
-        if whole and full.terms.centring is not None:
-            task = task._replace(terms=layout.centred(method.centred(layout, model)))
         positions = np.append(np.arange(start), np.add(columns, start))
-        fits.append((positions, select_alone(part, method, task._replace(view=view))))
+        fits.append((positions, select_alone(part, method, level, 0, view, whole)))
     return fits
 
 

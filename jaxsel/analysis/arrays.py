@@ -9,7 +9,9 @@ from jaxsel.analysis.batch_result import BatchResult
 from jaxsel.analysis.inputs import as_batch, take_replicates
 from jaxsel.batch.executor import map_replicates, stream
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import Select, Task, check_fits
+from jaxsel.batch.jobs import Select
+from jaxsel.batch.limits import check_fits
+from jaxsel.batch.tasks import Task
 from jaxsel.errors import require
 from jaxsel.models import Data, Layout
 from jaxsel.models.factory import make_model

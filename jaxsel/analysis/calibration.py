@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Unpack, get_args
 
 import numpy as np
@@ -10,13 +11,24 @@ import pandas as pd
 from jaxsel.analysis.jobs import SelectInNull
 from jaxsel.analysis.result import Analysis
 from jaxsel.batch.executor import Work, compiling_ahead, stream
-from jaxsel.batch.jobs import Task, check_fits, check_replicates
+from jaxsel.batch.limits import check_fits, check_replicates
+from jaxsel.batch.padding import Room
 from jaxsel.batch.progress import counting
-from jaxsel.data.dataset import Source, load_dataset
+from jaxsel.batch.tasks import Task, Tasks, unstacked
+from jaxsel.data.dataset import Dataset, Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import require, unknown
 from jaxsel.options import AnalysisOptions, takes_options
-from jaxsel.selection import ABE, SSVS, Backward, ConfidenceInterval, Forward, Method, Stepwise
+from jaxsel.selection import (
+    ABE,
+    SSVS,
+    Backward,
+    ConfidenceInterval,
+    Forward,
+    Method,
+    Selection,
+    Stepwise,
+)
 from jaxsel.simulate.null import NullScheme
 from jaxsel.status import count_causes
 
@@ -109,31 +121,10 @@ def calibrate(
         else:
             variants.append((method, method.label()))
 
-    def null_work(method: Method, setting: str) -> Work:
+    for method in methods:
         free = method.offered(layout) & ~layout.arrays.forced
         require(free.any(), "Every term is forced, so there is nothing to calibrate.")
-        task = Task.of(
-            method.repeated(),
-            layout,
-            model,
-            stream(seed, method.name, setting),
-            shared_root=stream(seed, "shared"),
-        )
-        return Work(
-            SelectInNull(model, scheme),
-            (task, dataset.data, stream(seed, "null")),
-            lambda piece: np.array(piece, np.uint32),
-            replicates,
-            dataset.hardware,
-        )
-
-    works, runs = [null_work(*variant) for variant in variants], []
-    # From the last, which the caller will reach latest, and which by default is the slowest.
-    with compiling_ahead(works[::-1], dataset.hardware), counting("methods", len(works)) as advance:
-        for work in works:
-            runs.append(work.run())
-            advance(1)
-
+    runs = _select_in_null(dataset, variants, scheme, replicates, seed)
     rows, rates, failures = [], [], []
     for (method, setting), run in zip(variants, runs, strict=True):
         free = method.offered(layout) & ~layout.arrays.forced
@@ -172,3 +163,43 @@ def calibrate(
         )
     settings = {"scheme": scheme, "replicates": replicates, "seed": seed}
     return Calibration(dataset, notices, settings, pd.DataFrame(rows), pd.DataFrame(rates), failed)
+
+
+def _select_in_null(
+    dataset: Dataset,
+    variants: list[tuple[Method, str]],
+    scheme: NullScheme,
+    replicates: int,
+    seed: int,
+) -> list[Selection]:
+    """Each method's selections, stacked over the replicates."""
+    model, common = dataset.specialised(), stream(seed, "shared")
+    rooms, tasks = [], []
+    for method, setting in variants:
+        Task.of(method, dataset.layout, model, None)  # refuses, in the names of the real layout
+        rooms.append(room := Room.for_many(*dataset.data.x.shape).allowed(model, method))
+        layout, root = room.layout(dataset.layout), stream(seed, method.name, setting)
+        tasks.append(
+            Task.of(method.repeated(), layout, model, root, None, common, among_others=True)
+        )
+
+    def work(group: list[int]) -> Work:
+        data = rooms[group[0]].alone(dataset.data)
+        shared = Tasks.of([tasks[j] for j in group]), data, stream(seed, "null")
+        job, numbers = SelectInNull(model, scheme), partial(np.array, dtype=np.uint32)
+        return Work(job, shared, numbers, replicates, dataset.hardware)
+
+    groups, runs = Tasks.grouped(tasks, rooms), {}
+    works = list(map(work, groups))
+    # From the last, which the caller will reach latest, and which by default is the slowest.
+    ahead = compiling_ahead([work.program.prepare for work in works[::-1]], dataset.hardware)
+    with ahead, counting("methods", len(tasks)) as advance:
+        for group, own in zip(groups, works, strict=True):
+            for j, found in zip(group, own.run(partial(_apart, len(group))), strict=True):
+                runs[j] = rooms[j].cropped(found, dataset.layout)
+            advance(len(group))
+    return [runs[j] for j in range(len(tasks))]
+
+
+def _apart(count: int, _: object, found: Selection) -> list[Selection]:
+    return unstacked(found._replace(summary={}), count)

@@ -33,7 +33,7 @@ class Fitted:
     @classmethod
     def of(cls, found: Selection, level: float, draws: np.ndarray | None = None) -> "Fitted":
         """`draws` are (chains, draws, p), without any intercept."""
-        estimates, covariance = found.estimates, found.summary.get("covariance")
+        estimates, covariance = found.estimates, found.summary.get("coef_covariance")
         if covariance is not None:
             shown = ~np.isnan(estimates.se)
             covariance = np.where(np.outer(shown, shown), covariance, 0.0)

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsel.batch.jobs import check_size
+from jaxsel.batch.limits import check_size
 from jaxsel.errors import DataError, require
 from jaxsel.models import Data, Model
 from jaxsel.models.data import ROLES

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any, Unpack
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsel.analysis.accounts import account
-from jaxsel.analysis.alone import select_alone
+from jaxsel.analysis.alone import Search, select_alone
 from jaxsel.analysis.bayes import PosteriorTables
 from jaxsel.analysis.contrasts import Fitted
 from jaxsel.analysis.diagnosis import alias_notices, status_notices
@@ -22,8 +22,9 @@ from jaxsel.analysis.result import Analysis
 from jaxsel.analysis.survival import Survival, drift_notices
 from jaxsel.analysis.tables import coefficient_table, term_table
 from jaxsel.analysis.validation import Validation
-from jaxsel.batch.executor import in_order, stream
-from jaxsel.batch.jobs import Task, check_fits
+from jaxsel.batch.executor import in_order
+from jaxsel.batch.limits import check_fits
+from jaxsel.batch.tasks import Task
 from jaxsel.data.dataset import Dataset, Source, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.errors import require
@@ -239,15 +240,16 @@ def select_in(
     level: float = 0.95,
     seed: int = 0,
     per: Mapping[str, float] | None = None,
+    search: Search | None = None,
 ) -> Result:
-    """`select`, for data that have been loaded."""
+    """`select`, for data that have been loaded. A caller may have a program for the `search`."""
     layout, model, units = dataset.layout, dataset.model, checked_units(dataset, per)
-    tasks = [Task.of(method, layout, model, stream(seed), level)]
+    Task.of(method, layout, model, None, level)  # refuses, in the names of the real layout
     check_fits(method, layout, model, dataset.n_used)
+    searches = [search or partial(select_alone, dataset, method, level, seed)]
     if method.selects and len(dataset.columns) < dataset.n_used:
-        tasks.append(Task.of(Full(), layout, model, stream(seed), level))
-    pairs = zip([method, Full()], tasks, strict=False)
-    runs = in_order(lambda pair: _run(dataset, *pair), pairs, dataset.hardware.workers)
+        searches.append(partial(select_alone, dataset, Full(), level, seed))
+    runs = in_order(partial(_run, dataset), searches, dataset.hardware.workers)
     (found, restated), *others = runs
     estimates, status = found.estimates, Status(found.estimates.status)
     told: dict[str, Any] = {"steps": steps_table(None, layout, model.intercepts)}
@@ -323,23 +325,11 @@ _TOO_NARROW = (
 )
 
 
-def _run(dataset: Dataset, method: Method, task: Task) -> tuple[Selection, Selection]:
+def _run(dataset: Dataset, search: Search) -> tuple[Selection, Selection]:
     """The selection with its coefficients, and the same with its effects in their place."""
-
-    def seen_through(view: np.ndarray | None) -> Selection:
-        return select_alone(dataset, method, task._replace(view=view))
-
-    if (view := effects_view(dataset)) is None:
-        return (found := seen_through(None)), found
-    return seen_through(np.eye(len(view))), seen_through(view)
-
-
-def effects_view(dataset: Dataset) -> np.ndarray | None:
-    """(k, k) turns coefficients into effects at the stated values, if there are interactions."""
-    if not dataset.model.centre_products or (centring := dataset.centring(dataset.at)) is None:
-        return None
-    view = np.linalg.inv(centring)
-    return np.where(np.linalg.matrix_power(centring != 0, len(view)), view, 0.0)  # no rounding
+    if (view := dataset.effects_view()) is None:
+        return (found := search(None)), found
+    return search(np.eye(len(view))), search(view)
 
 
 def _details(dataset: Dataset, method: Method, summary: dict[str, Any]) -> dict[str, Any]:

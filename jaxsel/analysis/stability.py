@@ -11,14 +11,13 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from jaxsel.analysis.bayes import model_frequencies
-from jaxsel.analysis.jobs import Resample
-from jaxsel.analysis.resampling import Resamples, Scheme, select_in_resamples
+from jaxsel.analysis.repeating import Repeated, Repeater
+from jaxsel.analysis.resampling import Resamples, Scheme
 from jaxsel.analysis.result import Analysis
-from jaxsel.analysis.single import Result, effects_view, select_in
+from jaxsel.analysis.single import Result, select_in
 from jaxsel.analysis.survival import drift_notices
-from jaxsel.analysis.tables import apparent_performance
 from jaxsel.batch.executor import compiling_ahead
-from jaxsel.batch.jobs import check_replicates
+from jaxsel.batch.limits import check_replicates
 from jaxsel.batch.progress import counting
 from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.data.notices import Notice
@@ -90,7 +89,7 @@ class Stability(Analysis):
 
     @cached_property
     def _resampled(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        coef, view = self.coef.loc[self._selected.index].to_numpy(), effects_view(self.dataset)
+        coef, view = self.coef.loc[self._selected.index].to_numpy(), self.dataset.effects_view()
         return self.result._effects.resampled(coef, view, self._selected)
 
     def facts(self) -> dict[str, Any]:
@@ -197,12 +196,19 @@ def stability(
     settings |= {"fraction": fraction} if sized else {}
 
     def analyse(method: Method) -> Stability:
-        works = [select_in_resamples(dataset, method, resamples, seed) for resamples in drawn]
-        with compiling_ahead(works, dataset.hardware):
-            result = select_in(dataset, method, level, seed, per)
-            runs = [work.run() for work in works]
+        repeaters = [Repeater(dataset, method, resamples, level, seed) for resamples in drawn]
+        last = repeaters[-1]
+        search = last.original if last.holds_original else None
+        with compiling_ahead(
+            [step for r in repeaters for step in r.preparations], dataset.hardware
+        ):
+            result = select_in(dataset, method, level, seed, per, search)
+            runs = [repeater.run() for repeater in repeaters]
+        coef = result.table["coef"].reindex(dataset.columns, fill_value=0.0).to_numpy()
+        apparent = last.apparent(coef) if runs[-1].optimism else None
         advance(1)
-        return _summarise(result, drawn, runs, settings | {"pair_test_level": pair_test_level})
+        options = settings | {"pair_test_level": pair_test_level}
+        return _summarise(result, drawn, runs, apparent, options)
 
     with counting("settings", len(variants) + (method not in variants)) as advance:
         grid = [analyse(variant) for variant in variants]
@@ -211,7 +217,11 @@ def stability(
 
 
 def _summarise(
-    result: Result, drawn: list[Resamples], runs: list[Resample], settings: dict[str, Any]
+    result: Result,
+    drawn: list[Resamples],
+    runs: list[Repeated],
+    apparent: dict[str, float] | None,
+    settings: dict[str, Any],
 ) -> Stability:
     dataset = result.dataset
     failures = pd.DataFrame(
@@ -259,14 +269,16 @@ def _summarise(
         models,
         _pairs(selected, names, settings["pair_test_level"]),
         sizes.rename("frequency"),
-        _optimism(result, runs[-1], usable[-1]) if drawn[-1].name == "bootstrap" else None,
+        None
+        if apparent is None
+        else _optimism(apparent, pd.DataFrame(runs[-1].optimism)[usable[-1]]),
         failures,
         coef,
         pd.DataFrame(runs[-1].selection.selected, columns=names)[usable[-1]],
     )
 
 
-def _coefficients(result: Result, run: Resample) -> pd.DataFrame:
+def _coefficients(result: Result, run: Repeated) -> pd.DataFrame:
     """A column that is absent loses its own coefficient. Any other new aliasing, such as an absent
     reference level, changes what the remaining coefficients mean, so none of them is kept."""
     dataset, coef = result.dataset, run.selection.estimates.coef
@@ -276,7 +288,7 @@ def _coefficients(result: Result, run: Resample) -> pd.DataFrame:
     absent = np.pad(run.absent, ((0, 0), (dataset.model.intercepts, 0)))
     relabelled = (np.isnan(coef) & ~absent & ~np.isin(dataset.columns, always)).any(axis=1)
     coef = np.where(relabelled[:, None] | absent, np.nan, coef)
-    if (view := effects_view(dataset)) is not None:
+    if (view := dataset.effects_view()) is not None:
         lost = np.isnan(coef)
         spoilt = (lost & ~np.isin(dataset.columns, always)) @ (view != 0).T
         coef = np.where(lost | spoilt, np.nan, np.nan_to_num(coef) @ view.T)
@@ -323,9 +335,7 @@ def _pairs(selected: np.ndarray, names: list[str], level: float) -> pd.DataFrame
     return pd.DataFrame({"first": labels[j], "second": labels[k], **columns})
 
 
-def _optimism(result: Result, run: Resample, usable: np.ndarray) -> pd.DataFrame:
-    apparent = apparent_performance(result.dataset, result.table["coef"])
-    gaps = pd.DataFrame({name: (run.own[name] - run.original[name])[usable] for name in run.own})
+def _optimism(apparent: dict[str, float], gaps: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"apparent": apparent, "optimism": gaps.mean(), "mcse": gaps.sem()})
     table["corrected"] = table["apparent"] - table["optimism"]
     return table.rename_axis("measure")

@@ -9,7 +9,7 @@ import pandas as pd
 from jax import Array
 from scipy.special import chdtrc
 
-from jaxsel.analysis.alone import compute_alone, padded_for_one
+from jaxsel.analysis.alone import compute_alone, room_for_one
 from jaxsel.analysis.baseline import Baseline, Steps
 from jaxsel.analysis.kaplan_meier import KaplanMeier
 from jaxsel.data.dataset import Dataset
@@ -61,9 +61,10 @@ def _hazards(dataset: Dataset, coef: np.ndarray) -> Hazards:
     """Time is on the scale of 2 less the Kaplan-Meier curve, which no late event dominates."""
     data = dataset.data
     copies = np.ones(len(data.y)) if data.weights is None else data.weights
-    padded, job = padded_for_one(dataset), _FindHazards(dataset.specialised())
+    room, job = room_for_one(dataset), _FindHazards(dataset.specialised())
+    padded = room.alone(data)
     g = 2 - KaplanMeier.of(data.time, data.y, copies, data.entry).before(padded.time)
-    return compute_alone(dataset, job, padded, (coef, g))
+    return compute_alone(dataset, job, padded, (room.wider(coef), g))
 
 
 def _baseline(parts: list[tuple[Dataset, Hazards]]) -> Baseline:

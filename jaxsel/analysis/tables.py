@@ -7,22 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jaxsel.analysis.intervals import intervals, p_values
-from jaxsel.analysis.jobs import Predict
-from jaxsel.batch.executor import map_replicates
-from jaxsel.batch.padding import may_pad, padded_alone, rows_for_one
 from jaxsel.data.dataset import Dataset
 from jaxsel.models import Estimates
 from jaxsel.models.significance import resolve_test
-
-
-def apparent_performance(dataset: Dataset, coef: pd.Series) -> dict[str, float]:
-    """How well coefficients, by column, predict the data that they came from."""
-    values = coef.reindex(dataset.columns, fill_value=0.0).to_numpy()[None]
-    job = Predict(dataset.specialised())
-    rows = rows_for_one(*dataset.data.x.shape) if may_pad(job.model) else None
-    data = padded_alone(dataset.data, rows)
-    measures = map_replicates(job, data, lambda _: values, 1, dataset.hardware_for_one())
-    return {name: float(value[0]) for name, value in measures.items()}
 
 
 def coefficient_table(dataset: Dataset, estimates: Estimates, level: float) -> pd.DataFrame:

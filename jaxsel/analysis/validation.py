@@ -11,13 +11,14 @@ import pandas as pd
 from jax import Array
 from scipy.special import ndtri
 
-from jaxsel.analysis.alone import padded_for_one
+from jaxsel.analysis.alone import room_for_one
 from jaxsel.analysis.equation import OF_THE_SAMPLE, Equation
 from jaxsel.analysis.forecasts import EventsForecast, Forecast, RiskForecast
 from jaxsel.analysis.resampling import bootstrap_weights
 from jaxsel.analysis.result import Analysis
 from jaxsel.batch.executor import map_replicates
-from jaxsel.batch.jobs import check_replicates
+from jaxsel.batch.limits import check_replicates
+from jaxsel.batch.padding import Room
 from jaxsel.data.dataset import Dataset, load_dataset
 from jaxsel.data.notices import Notice
 from jaxsel.data.reading import Source, read_table
@@ -88,7 +89,7 @@ def validate(
     def weights(number: int) -> np.ndarray:
         return drawn(number - 1) if number else own
 
-    padded = padded_for_one(dataset)
+    padded = Room(room_for_one(dataset).rows).alone(data)
     padding = (0, len(padded.y) - len(own))
     repeated = data._replace(weights=2 * own)
     pattern = Observed(jax.tree.map(lambda values: values[None], repeated), resamples=True)

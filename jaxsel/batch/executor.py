@@ -79,7 +79,10 @@ def to_host(results: Any, count: int) -> Any:
 
 
 class Work:
-    """``job(shared, one)`` for each replicate, whose arrays `inputs` gives by range."""
+    """``job(shared, one)`` for each replicate, whose arrays `inputs` gives by range.
+
+    `like` has the shapes of one replicate, where those of the first would take long to make.
+    """
 
     def __init__(
         self,
@@ -88,18 +91,24 @@ class Work:
         inputs: Callable[[range], Any],
         replicates: int,
         hardware: Hardware,
+        like: Any = None,
     ) -> None:
-        one = jax.tree.map(lambda rows: rows[0], inputs(range(1)))
+        one = jax.tree.map(lambda rows: rows[0], inputs(range(1))) if like is None else like
         chunk = hardware.chunk(nbytes((shared, one)), replicates)
         self.program = Program.of(job, shared, one, hardware, chunk)
         self._shared, self._inputs = shared, inputs
         self._pieces = pieces(replicates, chunk, hardware.workers)
         self._workers = min(hardware.workers, len(self._pieces))
 
-    def run(self) -> Any:
-        """The results, stacked."""
+    def run(self, kept: Callable[[Any, Any], Any] = lambda _, results: results) -> Any:
+        """The results, stacked; or what is `kept` of each piece, given its inputs and results."""
+
+        def part_of(piece: range) -> Any:
+            batch = self._inputs(piece)
+            return kept(batch, self.at(self._shared, batch))
+
         results, replicates = None, self._pieces[-1].stop
-        parts = in_order(self._part, self._pieces, self._workers)
+        parts = in_order(part_of, self._pieces, self._workers)
         with progress.counting("replicates", replicates) as advance, closing(parts):
             for piece, part in zip(self._pieces, parts, strict=True):
                 if results is None:
@@ -111,8 +120,9 @@ class Work:
                 advance(len(piece))
         return results
 
-    def _part(self, piece: range) -> Any:
-        return to_host(self.program(self._shared, self._inputs(piece)), len(piece))
+    def at(self, shared: Any, batch: Any) -> Any:
+        """The results of the same program for other inputs."""
+        return to_host(self.program(shared, batch), len(jax.tree.leaves(batch)[0]))
 
 
 def map_replicates(
@@ -136,9 +146,9 @@ def background(workers: int) -> Iterator[Callable[[Callable[[], object]], object
 
 
 @contextmanager
-def compiling_ahead(works: Iterable[Work], hardware: Hardware) -> Iterator[None]:
+def compiling_ahead(steps: Iterable[Callable[[], None]], hardware: Hardware) -> Iterator[None]:
     """Compile on the cores that the caller's first piece of work leaves idle."""
     with background(max(1, hardware.workers - 1)) as start:
-        for work in works if hardware.workers > 1 else ():
-            start(work.program.prepare)
+        for step in steps if hardware.workers > 1 else ():
+            start(step)
         yield

@@ -1,86 +1,24 @@
-"""The job that applies a selector to one replicate, and what it needs."""
+"""The jobs that apply selectors to one replicate."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from jaxsel.backend import joined
 from jaxsel.batch.executor import replicate_key
-from jaxsel.errors import DataError, InputError, require
-from jaxsel.models import Layout, Model, Problem, Terms, prepare
+from jaxsel.batch.tasks import Task, Tasks
+from jaxsel.models import Model, Problem, prepare
 from jaxsel.models.estimates import covariance
 from jaxsel.models.neighbours import included_in
 from jaxsel.models.significance import removal_tests, resolve_test
 from jaxsel.models.trouble import Trouble
-from jaxsel.pytrees import Values
-from jaxsel.selection import Method, Selection, Selector
+from jaxsel.selection import Selection
+from jaxsel.selection.base import Sharing
 from jaxsel.status import Status
-
-MAX_COLUMNS = 1_000
-MAX_CELLS = 250_000_000  # rows times columns in one data set
-MAX_REPLICATES = 10_000_000
-
-
-class Task(NamedTuple):
-    """A method resolved for one design: what all replicates of `Select` share."""
-
-    selector: Selector
-    terms: Terms
-    root: Values  # of the method's random stream
-    shared_root: Values  # of a stream that all methods on the same data share
-    level: Values = None  # of the intervals, if they are wanted
-    view: Values = None  # (k, k) report this times the coefficients
-    fallback: Selector | None = None  # under Firth's penalty, for separated data
-
-    @classmethod
-    def of(
-        cls,
-        method: Method,
-        layout: Layout,
-        model: Model,
-        root: Values,
-        level: float | None = None,
-        shared_root: Values = None,
-        in_study: bool = False,
-    ) -> "Task":
-        """Check that `method` suits `model`, and resolve it."""
-        require(
-            isinstance(method, Method),
-            f"`method` must be such as jaxsel.Backward(), not {method!r}.",
-        )
-        if refusal := method.refusal(model):
-            raise InputError(refusal)
-        require(
-            in_study or not method.needs_validation,
-            "Only a study can draw a validation sample: choose another `criterion`.",
-        )
-        require(
-            level is None or (isinstance(level, Real) and 0 < level < 1),
-            f"`level` must lie strictly between 0 and 1, not {level}.",
-        )
-        terms = layout.arrays
-        if (centred := method.centred(layout, model)).any():
-            terms = layout.centred(centred)
-        second = model.fallback()
-        fallback = (
-            None if second is None or method.refusal(second) else method.selector(layout, second)
-        )
-        wanted = None if level is None else np.float64(level)
-        selector = method.selector(layout, model)
-        return cls(
-            method.pooled(selector, model) if model.pooled else selector,
-            terms,
-            root,
-            root if shared_root is None else shared_root,
-            wanted,
-            fallback=fallback,
-        )
 
 
 @dataclass(frozen=True)
@@ -95,19 +33,30 @@ class Select:
     tested: bool = False
 
     def __call__(self, task: Task, one: tuple) -> Selection:
-        (data, number, *validation), terms = one, task.terms
-        key = replicate_key(task.root, number)
+        return self.along(task, self.problem(task, one), one[1], None)[0]
+
+    def problem(self, task: Task, one: tuple) -> Problem:
+        """The prepared data."""
+        data, number, *validation = one
         problem = replace(
-            prepare(data, self.model, terms.centring),
+            prepare(data, self.model, task.terms.centring),
             level=task.level,
             shared_key=replicate_key(task.shared_root, number),
             validation=validation[0] if validation else None,
         )
-        if task.view is not None:
-            problem = problem.restated(task.view)
+        return problem if task.view is None else problem.restated(task.view)
 
-        def search(selector: Selector, problem: Problem) -> Selection:
-            result = selector(key, problem, terms)
+    def along(
+        self, task: Task, problem: Problem, number: Array, trail: Any
+    ) -> tuple[Selection, Any]:
+        """The selection and, if the selector is given one, its next trail. See `Sharing`."""
+        key, terms = replicate_key(task.root, number), task.terms
+
+        def search(selector: Any, problem: Problem, trail: Any = None) -> tuple[Selection, Any]:
+            if trail is None:
+                result = selector(key, problem, terms)
+            else:
+                result, trail = selector.along(key, problem, terms, trail)
             if self.tested and (fit := result.fit) is not None:
                 inside, test = (
                     included_in(problem, terms, fit.columns),
@@ -119,15 +68,31 @@ class Select:
                     "df": tests.df * inside,
                     "log_p": tests.log_p,
                 }
-                extra = {"term_tests": found, "covariance": covariance(problem, fit)}
+                extra = {"term_tests": found, "coef_covariance": covariance(problem, fit)}
                 result = result._replace(summary=result.summary | extra)
-            return result._replace(history=result.history if self.history else None, fit=None)
+            return result._replace(
+                history=result.history if self.history else None, fit=None
+            ), trail
 
         # Joined by itself too, since preparing may have needed a sort.
-        result = joined(lambda: search(task.selector, problem))
+        result, trail = joined(lambda: search(task.selector, problem, trail))
         if (selector := task.fallback) is None or (model := self.model.fallback()) is None:
-            return result
-        return _or_else(result, lambda: search(selector, replace(problem, model=model)))
+            return result, trail
+        return _or_else(result, lambda: search(selector, replace(problem, model=model))[0]), trail
+
+
+@dataclass(frozen=True)
+class SelectEach:
+    """`Select` for `Tasks`. The data are prepared once, and each task gets the last trail."""
+
+    model: Model
+
+    def __call__(self, tasks: Tasks, one: tuple) -> Selection:
+        select, first = Select(self.model), tasks.at(0)
+        problem, trail = select.problem(first, one), None
+        if isinstance(first.selector, Sharing):
+            trail = first.selector.empty_trail(problem, first.terms)
+        return tasks.each(lambda task, trail: select.along(task, problem, one[1], trail), trail)
 
 
 def _or_else(result: Selection, penalised: Callable[[], Selection]) -> Selection:
@@ -144,33 +109,3 @@ def _or_else(result: Selection, penalised: Callable[[], Selection]) -> Selection
         first = first._replace(limits=jnp.full((3, len(first.coef)), jnp.nan))
     separated = first.status == Status.SEPARATION
     return lax.cond(separated, again, lambda: result._replace(estimates=first))
-
-
-def check_size(rows: int, columns: int) -> None:
-    """Refuse a data set past the stated limits."""
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise DataError(
-            f"A data set of {rows:,} rows and {columns:,} columns is past the limits of "
-            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Each copy of it takes "
-            f"{8 * rows * columns / 1e9:,.2g} GB of memory, and a fit needs several.",
-            "too_large",
-        )
-
-
-def check_replicates(name: str, count: object, least: int = 1) -> None:
-    """Refuse a number of replicates or resamples that is not a whole number within the limits."""
-    fits = isinstance(count, Integral) and least <= int(count) <= MAX_REPLICATES
-    require(
-        fits, f"`{name}` must be a whole number from {least} to {MAX_REPLICATES:,}, not {count!r}."
-    )
-
-
-def check_fits(method: Method, layout: Layout, model: Model, rows: int) -> None:
-    """Refuse a method that starts from a model with no fewer coefficients than there are rows."""
-    width = int(method.offered(layout)[layout.arrays.of_column].sum()) + model.intercepts
-    if method.needs_full_fit and width >= rows:
-        raise DataError(
-            f"The method {method.name!r} fits all {width} coefficients together, which needs more "
-            f"than the {rows} rows that there are. Use fewer terms, forward selection or SSVS.",
-            "too_many_columns",
-        )

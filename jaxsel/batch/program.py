@@ -1,8 +1,8 @@
 """A function of one replicate, compiled for a chunk of them."""
 
 import threading
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -154,6 +154,14 @@ class Program:
         precision = None if self._devices[0].platform == "cpu" else "highest"
         return backend.own_settings(jax_default_matmul_precision=precision)
 
+    @contextmanager
+    def _tracing(self) -> Iterator[None]:
+        with (
+            backend.for_one_core(self._plan.one_core),
+            backend.side_by_side(not self._plan.in_turn),
+        ):
+            yield
+
     def _fitting(self, chunk: int) -> _Built:
         """The program for at most `chunk` replicates: from the cache, or else put there."""
         with self._settings():
@@ -180,7 +188,7 @@ class Program:
 
     def _compiled(self, chunk: int) -> _Built:
         plan, count = self._plan, len(self._devices)
-        with backend.for_one_core(plan.one_core):
+        with self._tracing():
             outputs = nbytes(self._traced.eval_shape(*self.inputs)) * chunk // count
         chunk = self._share(chunk, plan.room / max(outputs, 1))
         while True:
@@ -215,7 +223,7 @@ class Program:
             in_shardings=[NamedSharding(mesh, spec) for spec in specs],
             out_shardings=NamedSharding(mesh, part),
         )
-        with self._settings(), backend.for_one_core(self._plan.one_core):
+        with self._settings(), self._tracing():
             count = jax.ShapeDtypeStruct((), np.int32)
             traced = jitted.trace(count, *jax.tree.leaves((shared, batch)))
             return traced.lower(lowering_platforms=(platform,) if platform else None)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import check_size
+from jaxsel.batch.limits import check_size
 from jaxsel.data.centring import Interactions
 from jaxsel.data.design import build_design
 from jaxsel.data.imputation import Imputer
@@ -93,6 +93,13 @@ class Dataset:
         """
         matrix, start = self.interactions.matrix(at or {}), 1 - self.model.intercepts
         return None if matrix is None else matrix[start:, start:]
+
+    def effects_view(self) -> np.ndarray | None:
+        """(k, k) turns coefficients into effects at the stated values, given interactions."""
+        if not self.model.centre_products or (centring := self.centring(self.at)) is None:
+            return None
+        view = np.linalg.inv(centring)
+        return np.where(np.linalg.matrix_power(centring != 0, len(view)), view, 0.0)  # no rounding
 
     def spelt_out(self) -> "Dataset":
         """With each row, or each matched set, as often as its frequency says."""

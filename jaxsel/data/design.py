@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsel.batch.jobs import check_size
+from jaxsel.batch.limits import check_size
 from jaxsel.data.notices import listing
 from jaxsel.data.parts import Part, Variables, fit_part
 from jaxsel.data.recipe import Recipe, Term

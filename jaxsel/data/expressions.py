@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsel.batch.jobs import check_size
+from jaxsel.batch.limits import check_size
 from jaxsel.data.table import Table
 from jaxsel.errors import InputError, require, unknown
 

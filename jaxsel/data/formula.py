@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from jaxsel.batch.jobs import MAX_COLUMNS
+from jaxsel.batch.limits import MAX_COLUMNS
 from jaxsel.data.expressions import Expression, constant
 from jaxsel.data.request import Input, Piece, Request
 from jaxsel.data.table import Table

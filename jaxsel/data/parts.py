@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from jaxsel.batch.jobs import check_size
+from jaxsel.batch.limits import check_size
 from jaxsel.data.notices import Notice, listing
 from jaxsel.data.request import Input, Piece
 from jaxsel.data.splines import place_knots, restricted_cubic

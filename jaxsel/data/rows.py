@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import check_size
+from jaxsel.batch.limits import check_size
 from jaxsel.data.identifiers import refuse_identifier
 from jaxsel.data.imputation import Imputer
 from jaxsel.data.notices import Notice

@@ -4,7 +4,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models.data import Data, frequencies, weighted
-from jaxsel.models.ordering import group_bounds, group_starts, sort_order, take
+from jaxsel.models.ordering import (
+    decaying_sum,
+    group_bounds,
+    group_starts,
+    running_sum,
+    sort_order,
+    take,
+)
 
 
 def concordance(predictor: Array, data: Data, shared_weights: bool = False) -> Array:
@@ -17,6 +24,8 @@ def concordance(predictor: Array, data: Data, shared_weights: bool = False) -> A
     """
     if data.entry is not None:
         return concordance(jnp.tile(predictor, 2), _less_absent(data))
+    if data.time is None and data.strata is None:
+        return _area(predictor, data)
     keys = [
         key for key in (data.strata, None if data.time is None else -data.time) if key is not None
     ]
@@ -60,6 +69,19 @@ def concordance(predictor: Array, data: Data, shared_weights: bool = False) -> A
     start = rank, copies, low, high, 0 * between(low, high, copies)
     _, copies, low, high, below = lax.fori_loop(0, bits, next_bit, start)
     return event @ (below + 0.5 * between(low, high, copies)) / pairs
+
+
+def _area(predictor: Array, data: Data) -> Array:
+    """Every event is compared with every other row, so running sums count them."""
+    bits = lax.bitcast_convert_type(jnp.where(predictor == 0, 0.0, predictor), jnp.uint64)
+    order = sort_order([jnp.where(bits >> 63 == 1, ~bits, bits | jnp.uint64(1 << 63))])
+    copies, starts = take(frequencies(data), order), group_starts([take(predictor, order)])
+    events = take(data.y, order) * copies
+    others = copies - events
+    below = decaying_sum(others, jnp.ones_like(others))
+    # Of the others in a row's tie, `below` has all that come before it and none that come after.
+    tied = running_sum(others, starts, reverse=True) - running_sum(others, starts)
+    return events @ (below + (tied - others) / 2) / (events.sum() * others.sum())
 
 
 def _less_absent(data: Data) -> Data:

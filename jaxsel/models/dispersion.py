@@ -1,9 +1,11 @@
 """Whether a family has an error variance to estimate, and all that follows from that."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar, Literal, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsel.models.data import Data, mean, standard_deviation, total_weight, weighted
 from jaxsel.models.tails import chi_squared_log_p, f_log_p
@@ -46,9 +48,12 @@ class KnownDispersion:
         return Scale(value, 1.0, jnp.array(jnp.inf), False)
 
     def refer(
-        self, compared: Comparison, size: Array, test: Test, max_df: int
+        self, compared: Comparison, size: Array, tests: Mapping[Test, Array], max_df: int
     ) -> tuple[Array, Array, Array]:
-        """The statistic of `test`, its degrees of freedom and its log p-value."""
+        """Each term's statistic, degrees of freedom and log p-value.
+
+        `tests` marks the terms that take each test. If one takes F, only those that do are right.
+        """
         statistic, df = compared.statistic, compared.df
         return statistic, df, chi_squared_log_p(statistic, df, max_df)
 
@@ -75,21 +80,26 @@ class EstimatedDispersion(KnownDispersion):
         return Scale(-size / 2 * (jnp.log(2 * jnp.pi * rss / size) + 1), rss / df, df, exact)
 
     def refer(
-        self, compared: Comparison, size: Array, test: Test, max_df: int
+        self, compared: Comparison, size: Array, tests: Mapping[Test, Array], max_df: int
     ) -> tuple[Array, Array, Array]:
         gain, df, inside, value, width = compared
         larger_df = size - width - jnp.where(inside, 0, df)
         larger_rss = jnp.maximum(-2 * value - jnp.where(inside, 0.0, gain), 0.0)
         df, ratio = jnp.where(larger_df > 0, df, 0), gain / larger_rss
-        if test == "f":
-            statistic = ratio * larger_df / df
-            return statistic, df, f_log_p(statistic, df, larger_df, max_df)
-        statistic = {
-            "wald": lambda: ratio * larger_df,
-            "score": lambda: size / (1 + 1 / ratio),
-            "likelihood_ratio": lambda: size * jnp.log1p(ratio),
-        }[test]()
-        return statistic, df, chi_squared_log_p(statistic, df, max_df)
+        forms = {
+            "f": ratio * larger_df / df,
+            "wald": ratio * larger_df,
+            "score": size / (1 + 1 / ratio),
+            "likelihood_ratio": size * jnp.log1p(ratio),
+        }
+        statistic = forms[next(iter(tests))]
+        for test in list(tests)[1:]:
+            statistic = jnp.where(tests[test], forms[test], statistic)
+        by_f = partial(f_log_p, statistic, df, larger_df, max_df)
+        by_chi_squared = partial(chi_squared_log_p, statistic, df, max_df)
+        if "f" in tests and len(tests) > 1:
+            return statistic, df, lax.cond(tests["f"].any(), by_f, by_chi_squared)
+        return statistic, df, by_f() if "f" in tests else by_chi_squared()
 
     def outcome_units(self, data: Data) -> tuple[Array, Array]:
         y = data.y if data.offset is None else data.y - data.offset

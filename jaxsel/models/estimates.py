@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -19,7 +20,7 @@ from jaxsel.models.problem import Model, Problem, prepare
 from jaxsel.models.profile import profile
 from jaxsel.models.sandwich import fit_covariance
 from jaxsel.models.trouble import Trouble
-from jaxsel.pytrees import Values
+from jaxsel.pytrees import Values, cropped
 from jaxsel.status import Status
 
 _INVOLVED = 0.02  # a column's part in the separating direction, relative to the largest part
@@ -59,6 +60,12 @@ class Estimates(NamedTuple):
         coef = jnp.where(problem.model.usable(status), coef, jnp.nan)
         kind, normal = jnp.int32(Inference.NONE), jnp.array(jnp.inf)
         return cls(coef, missing, missing[0], status, jnp.zeros(len(coef), bool), kind, normal)
+
+    def cropped(self, columns: int) -> "Estimates":
+        """Without so many last columns."""
+        names = ("coef", "se", "separating", "limits", "pooling")
+        own = {name: getattr(self, name) for name in names}
+        return self._replace(**jax.tree.map(lambda values: cropped(values, columns), own))
 
 
 def fit(data: Data, model: Model, mask: Array | None = None) -> Estimates:

@@ -30,8 +30,7 @@ def hazards(data: Data, model: Model, coef: Array, g: Array) -> Hazards | None:
 
     def moments(factor: Array) -> tuple[Array, Array]:
         outcome = family.with_events_scaled(problem.outcome, factor)
-        return design @ family.evaluate(outcome, own)[1], family.information(design, outcome, own)[
-            0
-        ]
+        information, _ = family.information(design, outcome, own)
+        return design @ family.evaluate(outcome, own)[1], information
 
     return Hazards(centre, steps, *lax.map(moments, jnp.stack([jnp.ones_like(g), g, g * g])))

@@ -1,5 +1,6 @@
 """The models one term away from a fit: read from its tableau, or refitted."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,8 +12,11 @@ from jaxsel.models.problem import Problem
 from jaxsel.models.sweep import ALIASED, border, pick, pivot, sweep
 from jaxsel.models.terms import Terms
 from jaxsel.models.wald import wald_tests
-from jaxsel.pytrees import Values, blank, put
+from jaxsel.pytrees import Values, blank, put, when
 from jaxsel.status import Status
+
+_SHORT_STEP = 0.5
+_SLACK = 1e-4  # for rounding, and for a fit's distance from its maximum
 
 
 class Approximation(NamedTuple):
@@ -20,7 +24,7 @@ class Approximation(NamedTuple):
 
     statistic: Array  # (T,) Wald for a term in the model, score for one outside; unit dispersion
     df: Array  # (T,) the term's estimable columns
-    change: Array  # (T, k) for a term in the model, the change of each coefficient without it
+    change: Array  # (T, k) of each coefficient
 
 
 class Refits(NamedTuple):
@@ -60,8 +64,30 @@ def _block(fit: Fit, columns: Array, filled: Array) -> Approximation:
     tableau, pivots = sweep(border(matrix, fit.tableau[-1, columns]), usable, least)
     usable &= pivots > least
     solution = jnp.where(usable, tableau[-1, :-1], 0.0)
-    change = (solution[:, None] * fit.tableau[columns, :-1]).sum(axis=0)
+    others = jnp.where(fit.columns, fit.tableau[columns, :-1] * jnp.where(inside, 1, -1), 0.0)
+    own = (columns[:, None] == jnp.arange(len(fit.columns))) & ~inside
+    change = (solution[:, None] * (others + own)).sum(axis=0)
     return Approximation(-tableau[-1, -1], usable.sum(), change)
+
+
+def ratio_bounds(problem: Problem, fit: Fit, quadratic: Approximation) -> tuple[Array, Array]:
+    """(T,) the least and the most that each term's likelihood-ratio statistic can be.
+
+    Along a change whose `Family.sway` r is at most 1, the log-likelihood and its Fenchel dual are
+    both within a factor of 1 + r / 3 + 2 r**2 / 3 of their quadratics (compare Bach, 2010). The
+    one-step estimate is a feasible point of each, and so bounds the maximum from both sides.
+    """
+    family, statistic = problem.model.family, quadratic.statistic
+    sway = lax.map(lambda change: family.sway(change @ problem.design), quadratic.change)
+    sway = jnp.where((fit.status == Status.OK) & ~jnp.isnan(sway + statistic), sway, jnp.inf)
+
+    def factor(sway: Array) -> Array:
+        return 1 + sway / 3 + 2 * sway**2 / 3
+
+    share = jnp.minimum(_SHORT_STEP / sway, 1.0)  # of the step, for the lower bound
+    least = statistic * share * (2 - share * factor(jnp.minimum(sway, _SHORT_STEP)))
+    most = jnp.where(sway <= 1, statistic * factor(sway), jnp.inf)
+    return jnp.nan_to_num(least) * (1 - _SLACK) - _SLACK, most * (1 + _SLACK) + _SLACK
 
 
 def toggle(problem: Problem, terms: Terms, fit: Fit, term: Array) -> tuple[Array, Guess]:
@@ -99,7 +125,8 @@ def refit(problem: Problem, terms: Terms, fit: Fit, wanted: Array, adding: bool)
         other = fit_columns(problem, columns, guess, penalised=larger)
         base = fit
         if adding and problem.model.firth:
-            base = fit_columns(problem, fit.columns, fit.guess(), penalised=larger)
+            smaller = partial(fit_columns, problem, fit.columns, penalised=larger)
+            base = when((larger != fit.columns).any(), lambda own: smaller(own.guess()), fit)
         block = pick(terms.columns, term) + problem.model.intercepts
         statistic = _block(other, block, pick(terms.filled, term) & larger[block]).statistic
         residual_df = None

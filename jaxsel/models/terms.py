@@ -1,7 +1,7 @@
 """Terms: groups of columns that enter and leave a model together."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -44,6 +44,8 @@ class Layout:
     centring
         Where the design's maker knows it: the (p, p) matrix that turns the columns into products
         of centred ones. Otherwise it is found from the columns' names.
+    padding
+        The number of last terms that are only there to fill a program's shapes.
     """
 
     columns: tuple[str, ...]
@@ -51,6 +53,7 @@ class Layout:
     forced: tuple[str, ...]
     factors: Mapping[str, frozenset[str]]
     centring: np.ndarray | None = field(default=None, compare=False)
+    padding: int = 0
 
     @classmethod
     def of(
@@ -84,6 +87,23 @@ class Layout:
             groups,
             tuple(order[t] for t in positions(forced, order, "term")),
             {term: frozenset(term.split(":")) for term in order},
+        )
+
+    def padded(self, width: int) -> "Layout":
+        """With `width` columns and as many terms. The new terms have one column or none."""
+        known = len(self.columns)
+        names = [f"\0{j}" for j in range(width - len(self.terms))]
+        terms = {name: (known + j,) * (known + j < width) for j, name in enumerate(names)}
+        centring = None if self.centring is None else np.eye(width)
+        if centring is not None:
+            centring[:known, :known] = self.centring
+        return replace(
+            self,
+            columns=(*self.columns, *names[: width - known]),
+            terms={**self.terms, **terms},
+            factors={**self.factors, **{name: frozenset([name]) for name in names}},
+            centring=centring,
+            padding=len(names),
         )
 
     def mask(self, names: Iterable[TermName]) -> np.ndarray:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from jaxsel.analysis.single import Result, effects_view
+from jaxsel.analysis.single import Result
 from jaxsel.report.choice_layout import score_name
 from jaxsel.report.figures import BLUE, GREY, canvas, legend, line_style
 
@@ -36,7 +36,7 @@ def _penalty_axis(axes: Axes, result: Result) -> None:
 
 def _path(result: Result, path: pd.DataFrame) -> Figure:
     dataset, first = result.dataset, result.dataset.model.intercepts
-    x, view = dataset.data.x, effects_view(dataset)
+    x, view = dataset.data.x(dataset)
     if view is not None:  # inside an interaction, an effect is shown at its partners' stated values
         x, path = (
             x @ np.linalg.inv(view)[first:, first:],

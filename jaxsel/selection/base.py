@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jax import Array
@@ -21,9 +21,25 @@ class Selection(NamedTuple):
 
     selected: Values  # (T,) all false when the status rules the result out
     estimates: Estimates
-    summary: dict[str, Values]  # small results that are particular to the method
+    summary: dict[str, Values]  # small results: by term, or by column if named "coef_..."
     history: Any = None  # the steps or the draws, which are large and kept only on request
     fit: Fit | None = None  # the maximum likelihood fit behind the estimates, if there is one
+
+    def cropped(self, terms: int, columns: int) -> "Selection":
+        """Selections with a first axis of replicates, without so many last terms and columns."""
+
+        def crop(name: str, values: Any) -> Any:
+            if isinstance(values, dict):
+                return {key: crop(name, item) for key, item in values.items()}
+            count = columns if name.startswith("coef_") else terms
+            return values[:, *(slice(size - count) for size in values.shape[1:])]
+
+        return Selection(
+            crop("selected", self.selected),
+            self.estimates.cropped(columns),
+            {name: crop(name, values) for name, values in self.summary.items()},
+            None if self.history is None else self.history.cropped(terms, columns),
+        )
 
 
 class Selector(Protocol):
@@ -33,6 +49,22 @@ class Selector(Protocol):
     """
 
     def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection: ...
+
+
+@runtime_checkable
+class Sharing(Protocol):
+    """A selector that can reuse what one with other settings found in the same data set.
+
+    A trail holds only what it would otherwise compute itself, so sharing changes no digit.
+    """
+
+    def empty_trail(self, problem: Problem, terms: Terms) -> Any:
+        """A pytree in which nothing has been found yet."""
+
+    def along(
+        self, key: Array, problem: Problem, terms: Terms, trail: Any
+    ) -> tuple[Selection, Any]:
+        """The selection, and the trail for the next selector."""
 
 
 class Detail(NamedTuple):
@@ -61,6 +93,8 @@ class Method(ABC):
     random: ClassVar[bool] = False
     #: Whether rows of weight zero can be added to the data, and change no result.
     pads: ClassVar[bool] = False
+    #: The same for columns that are no candidates. Any history then needs a method `cropped`.
+    pads_columns: ClassVar[bool] = True
     #: Whether one data set may take longer than compiling does. A random method's is assumed to.
     lengthy: ClassVar[bool] = False
     #: False where the method may not heed the rows' weights.
@@ -85,6 +119,10 @@ class Method(ABC):
     @abstractmethod
     def selector(self, layout: Layout, model: Model) -> Selector:
         """Resolve names and defaults for one design."""
+
+    def selector_among_others(self, layout: Layout, model: Model) -> Selector:
+        """The same, in the form that shares a compiled program with the most other methods."""
+        return self.selector(layout, model)
 
     @property
     def needs_validation(self) -> bool:
@@ -135,8 +173,9 @@ class Method(ABC):
 
     def offered(self, layout: Layout) -> np.ndarray:
         """(T,) the candidates and the forced terms."""
-        names = layout.terms if self.candidates is None else self.candidates
-        return layout.mask(names) | layout.arrays.forced
+        if self.candidates is None:
+            return np.arange(len(layout.terms)) < len(layout.terms) - layout.padding
+        return layout.mask(self.candidates) | layout.arrays.forced
 
     def brings_parts(self, layout: Layout) -> np.ndarray:
         """(T,) the terms that no result can have without their parts."""

@@ -40,6 +40,7 @@ class BestSubset(Method):
     name = "best_subset"
     needs_full_fit = True
     pads = True
+    pads_columns = False
     lengthy = True
     headline = ("criterion",)
     details: ClassVar[Mapping[str, Detail]] = {"exact": Detail(), "models": Detail()}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,18 +10,20 @@ import numpy as np
 from jaxsel.errors import require
 from jaxsel.models import Layout, Model
 from jaxsel.models.dispersion import Test
-from jaxsel.models.significance import resolve_test
+from jaxsel.models.significance import OneOf, resolve_test
 from jaxsel.models.terms import TermName
 from jaxsel.selection.base import Detail, Method, Selector
 from jaxsel.selection.driver import Stop
+from jaxsel.selection.fixed import FixedModel
 from jaxsel.selection.forward_path import ForwardPath
 from jaxsel.selection.options import Default, option
-from jaxsel.selection.screening import FixedModel, PurposefulRule, Screening
+from jaxsel.selection.purposeful import PurposefulRule
 from jaxsel.selection.stepping import Criterion, Stepping
 
 Change = Literal["approximate", "exact"]
 
 _LEVEL = (0, 1)
+_PRICES = {"aic": np.array([2.0, 0.0]), "bic": np.array([0.0, 1.0])}
 _ALPHA = "The significance level."
 _TEST = "wald, score, likelihood_ratio or f."
 _STAY = "The level to stay."
@@ -42,6 +44,10 @@ class Full(Method):
 
     def selector(self, layout: Layout, model: Model) -> Selector:
         return FixedModel(self.offered(layout))
+
+    def selector_among_others(self, layout: Layout, model: Model) -> Selector:
+        standing = Backward()._rule(layout, model)
+        return replace(standing, offered=self.offered(layout)).general(model)
 
     def pooled(self, selector: Selector, model: Model) -> Selector:
         return selector  # fits and tests pool by themselves
@@ -69,6 +75,10 @@ class _Greedy(Method):
     headline = ("alpha", "tau")
     pads = True
     details: ClassVar[Mapping[str, Detail]] = {"stop": Detail(codes=Stop)}
+
+    def selector_among_others(self, layout: Layout, model: Model) -> Selector:
+        selector = self.selector(layout, model)
+        return selector.general(model) if isinstance(selector, Stepping) else selector
 
     def pooled(self, selector: Selector, model: Model) -> Selector:
         return selector  # fits and tests pool by themselves
@@ -140,13 +150,12 @@ class _Search(_Greedy):
             hierarchy=np.bool_(self.hierarchy),
             tau=np.float64(tau),
             watched=~layout.mask(active_only),
-            screen_alpha=np.float64(1 - (self.screen or 0)),
             holds_parts=self.centred(layout, model),
-            criterion=self.criterion,
-            enter_test=enter_test,
-            remove_test=remove_test,
-            screen_test=None if self.screen is None else resolve_test(model, None),
-            exact_change=exact_change,
+            enter_test=OneOf.of(enter_test),
+            remove_test=OneOf.of(remove_test),
+            price=_PRICES.get(self.criterion),
+            exact_change=np.True_ if exact_change else None,
+            screen_alpha=None if self.screen is None else np.float64(1 - self.screen),
         )
 
 
@@ -293,7 +302,8 @@ class Univariable(_Greedy):
 
     def selector(self, layout: Layout, model: Model) -> Selector:
         test = resolve_test(model, self.test)
-        return Screening(self.offered(layout), np.float64(self.alpha), test)
+        forward = Forward(candidates=self.candidates, test=test, hierarchy=False)
+        return replace(forward._rule(layout, model, self.alpha), together=np.True_, turns=2)
 
 
 @dataclass(frozen=True)

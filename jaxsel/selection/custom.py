@@ -16,8 +16,8 @@ from jaxsel.models.newton import maximise, unfitted
 from jaxsel.models.objective import Objective
 from jaxsel.pytrees import Values, record, static
 from jaxsel.selection.base import Detail, Method, Selection, Selector
+from jaxsel.selection.fixed import FixedModel
 from jaxsel.selection.options import shown
-from jaxsel.selection.screening import FixedModel
 from jaxsel.status import Status
 
 

@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxsel.models import Fit, Problem, Terms, TermTests, fit_columns
 from jaxsel.models.estimates import estimates
 from jaxsel.models.neighbours import columns_of, included_in, toggle
 from jaxsel.models.newton import Guess, unfitted
+from jaxsel.models.sweep import pick
 from jaxsel.models.trouble import Trouble
-from jaxsel.pytrees import Values, blank, choose, put
+from jaxsel.passes import DONE, in_passes
+from jaxsel.pytrees import Values, blank, choose, cropped, put, when
 from jaxsel.selection.base import Selection
 from jaxsel.status import Status
+
+_TRAIL_CELLS = 2**21  # of all the tableaux that a trail keeps
 
 
 class Action(IntEnum):
@@ -62,6 +66,10 @@ class Step(NamedTuple):
         largest = changes.max(axis=1), changes.argmax(axis=1)
         return cls(action.astype(jnp.int8), tests.statistic, tests.df, tests.log_p, *largest)
 
+    def cropped(self, terms: int, columns: int) -> "Step":
+        """Without so many last terms and columns."""
+        return Step(*(cropped(values, terms) for values in self))
+
 
 class Move(NamedTuple):
     """A rule's decision at one fit."""
@@ -71,9 +79,25 @@ class Move(NamedTuple):
     step: Step
     trouble: Trouble
     memory: Any
+    hidden: Values = None  # (T,) terms of the final fit that go unreported, with no refit
+
+
+class Trail(NamedTuple):
+    """The first fits of the latest search. Another that begins with the same moves takes them over.
+
+    So a stricter threshold goes on from where a laxer one stopped, and the reverse fits nothing.
+    """
+
+    toggled: Array  # (S, T) the first model, and then the moves that led to each fit
+    fits: Fit  # stacked
+    length: Array
+    place: Array  # the fits that the present search has had
 
 
 class _Search(NamedTuple):
+    toggled: Array
+    trail: Trail | None
+    hidden: Array
     columns: Array
     guess: Guess
     fit: Fit
@@ -100,18 +124,26 @@ class Rule(ABC):
     def move(self, problem: Problem, terms: Terms, fit: Fit, memory: Any) -> Move:
         """Decide on the next model."""
 
-    def screen(self, problem: Problem, terms: Terms, fit: Fit) -> tuple[Step, Trouble] | None:
-        """Mark terms of the final model as LEAVE_OUT. They go unreported, with no refit."""
-        return None
-
     def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
         """Run the search."""
+        return self.along(key, problem, terms, None)[0]
+
+    def empty_trail(self, problem: Problem, terms: Terms) -> Trail:
+        """See `Sharing`."""
+        none = unfitted(problem, jnp.zeros(len(problem.design), bool))
+        room = max(1, min(len(terms.forced) + 1, _TRAIL_CELLS // none.tableau.size))
+        return Trail(blank(terms.forced, room), blank(none, room), jnp.int32(0), jnp.int32(0))
+
+    def along(
+        self, key: Array, problem: Problem, terms: Terms, trail: Trail | None
+    ) -> tuple[Selection, Trail | None]:
+        """See `Sharing`."""
         terms = jax.tree.map(jnp.asarray, terms)
         count = len(terms.forced)
         limit = self.max_steps(count)
 
         def advance(state: _Search) -> _Search:
-            fit = fit_columns(problem, state.columns, state.guess)
+            fit, trail = _next_fit(problem, state)
             move = self.move(problem, terms, fit, state.memory)
             trouble = state.trouble.worse(move.trouble)
             failed = ~problem.model.usable(trouble.status)
@@ -120,6 +152,9 @@ class Rule(ABC):
             step = move.step._replace(action=jnp.where(failed | at_limit, 0, move.step.action))
             columns, guess, aliased = _moved(problem, terms, fit, state, move.toggled)
             return _Search(
+                move.toggled,
+                trail,
+                state.hidden if move.hidden is None else move.hidden,
                 columns,
                 guess,
                 fit,
@@ -137,6 +172,9 @@ class Rule(ABC):
         numbers, whole = jnp.zeros(count), jnp.zeros(count, jnp.int32)
         steps = Step(whole.astype(jnp.int8), numbers, whole, numbers, numbers, whole)
         start = _Search(
+            included,
+            trail and trail._replace(place=jnp.int32(0)),
+            jnp.zeros_like(included),
             columns,
             blank(none.guess()),
             none,
@@ -145,23 +183,52 @@ class Rule(ABC):
             memory,
             jnp.int32(Stop.RUNNING),
             jnp.int32(0),
-            blank(steps, limit + 1),
+            blank(steps, limit),
         )
-        end = lax.while_loop(lambda state: state.stop == Stop.RUNNING, advance, start)
-        return self._report(problem, terms, end)
+        end = in_passes(_stage, advance, start)
+        return _report(problem, terms, end), end.trail
 
-    def _report(self, problem: Problem, terms: Terms, end: _Search) -> Selection:
-        trouble = end.trouble.also(end.stop == Stop.STEP_LIMIT, Status.STEP_LIMIT)
-        dropped, hidden, steps = jnp.zeros_like(terms.forced), None, end.steps
-        if screened := self.screen(problem, terms, end.fit):
-            step, trouble = screened[0], trouble.worse(screened[1])
-            step = step._replace(action=jnp.where(end.stop == Stop.FAILED, 0, step.action))
-            dropped, steps = step.action == Action.LEAVE_OUT, put(steps, end.taken, step)
-            hidden = problem.with_intercept(dropped[terms.of_column], False)
-        result = estimates(problem, end.fit, end.fit.columns | end.aliased, trouble, hidden)
-        fitted = included_in(problem, terms, end.fit.columns)
-        selected = fitted & ~dropped & problem.model.usable(result.status)
-        return Selection(selected, result, {"stop": end.stop, "fitted": fitted}, steps, end.fit)
+
+def _stage(state: _Search) -> Array:
+    """Steps that fit nothing come first, so that the others are taken together."""
+    return jnp.where(state.stop == Stop.RUNNING, _must_fit(state).astype(jnp.int32), DONE)
+
+
+def _has_moved(state: _Search) -> Array:
+    return (state.taken == 0) | state.toggled.any()
+
+
+def _must_fit(state: _Search) -> Array:
+    if (trail := state.trail) is None:
+        return _has_moved(state)
+    same = (pick(trail.toggled, trail.place) == state.toggled).all()
+    return _has_moved(state) & ~(same & (trail.place < trail.length))
+
+
+def _next_fit(problem: Problem, state: _Search) -> tuple[Fit, Trail | None]:
+    """The fit after the last move. It is computed only if it is not known already."""
+
+    def fitted(_: Fit) -> Fit:
+        return fit_columns(problem, state.columns, state.guess)
+
+    moved, new = _has_moved(state), _must_fit(state)
+    if (trail := state.trail) is None:
+        return when(new, fitted, state.fit), None
+    place = trail.place
+    toggled, known = jax.tree.map(lambda stack: pick(stack, place), trail[:2])
+    fit = when(new, fitted, choose(moved, known, state.fit))
+    adds = new & (place < len(trail.toggled))
+    stacks = put(trail[:2], place, choose(adds, (state.toggled, fit), (toggled, known)))
+    return fit, Trail(*stacks, jnp.where(adds, place + 1, trail.length), place + moved)
+
+
+def _report(problem: Problem, terms: Terms, end: _Search) -> Selection:
+    trouble = end.trouble.also(end.stop == Stop.STEP_LIMIT, Status.STEP_LIMIT)
+    hidden = problem.with_intercept(end.hidden[terms.of_column], False)
+    result = estimates(problem, end.fit, end.fit.columns | end.aliased, trouble, hidden)
+    fitted = included_in(problem, terms, end.fit.columns)
+    selected = fitted & ~end.hidden & problem.model.usable(result.status)
+    return Selection(selected, result, {"stop": end.stop, "fitted": fitted}, end.steps, end.fit)
 
 
 def _moved(
@@ -171,19 +238,18 @@ def _moved(
 
     One moving term gives a warm start. Several give a fresh fit, which checks aliasing itself.
     """
-    single, still = toggled.sum() == 1, ~toggled.any()
+    single = toggled.sum() == 1
     moving = problem.with_intercept(toggled[terms.of_column], False)
     of_included = columns_of(problem, terms, included_in(problem, terms, fit.columns))
     staying, entering = fit.columns & ~moving, moving & ~of_included
     estimable, warm = toggle(problem, terms, fit, toggled.argmax())
-    guess = choose(single, warm, fit.guess())
 
     aliased_before = state.aliased & ~moving
     aliased_in_fit = state.columns & ~fit.columns
     aliased_on_entry = single & entering & ~estimable
     return (
         jnp.where(single, estimable, staying | entering),
-        guess._replace(trusted=guess.trusted & (single | still)),
+        warm._replace(trusted=warm.trusted & single),
         aliased_before | aliased_in_fit | aliased_on_entry,
     )
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -67,6 +67,14 @@ class Copula:
         runs = zip(self.margins, jnp.split(z, np.cumsum(self.runs)[:-1]), strict=False)
         rows = [row for margin, run in runs for row in jnp.unstack(jax.vmap(margin)(run))]
         return dict(zip(self.names, rows, strict=True))
+
+    def extended(self, after: str, names: Sequence[str]) -> "Copula":
+        """With constant covariates that follow the one `after`. The others' draws do not change."""
+        at, more = self.names.index(after) + 1, len(names)
+        root = np.insert(np.pad(self.root, ((0, 0), (0, more))), [at] * more, 0.0, axis=0)
+        run = int(np.searchsorted(np.cumsum(self.runs), at))
+        runs = tuple(length + more * (j == run) for j, length in enumerate(self.runs))
+        return Copula(self.margins, root, (*self.names[:at], *names, *self.names[at:]), runs)
 
     def margin_of(self) -> dict[str, Margin]:
         """Each covariate's margin."""

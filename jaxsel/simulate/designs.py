@@ -5,8 +5,10 @@ from typing import Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxsel.pytrees import Values, record, static
 from jaxsel.simulate.population import Population, draw_population
 from jaxsel.simulate.sampling import (
     MAX_DRAWS,
@@ -15,6 +17,21 @@ from jaxsel.simulate.sampling import (
     draw_matched,
     sample_case_control,
 )
+from jaxsel.simulate.windows import window
+
+_PART = 256  # rows of a cohort
+
+
+class Parts(Protocol):
+    """A pytree that draws a sample in parts of so many `rows`, of which the last may be too long.
+
+    The sample's size is an input of the program. The population must be drawn person by person.
+    """
+
+    @property
+    def rows(self) -> int: ...
+
+    def __call__(self, key: Array, population: Population, part: Array) -> Sample: ...
 
 
 class Design(Protocol):
@@ -25,6 +42,31 @@ class Design(Protocol):
 
     def __call__(self, key: Array, population: Population) -> Sample: ...
 
+    def in_parts(self, room: int) -> Parts | None:
+        """The same draws, by a program for all sizes up to `room`, if there can be one."""
+
+
+@record
+class _CohortParts:
+    size: Values
+    rows: int = static(default=_PART)
+
+    def __call__(self, key: Array, population: Population, part: Array) -> Sample:
+        return Cohort(self.rows)(window(key, self.size, part * self.rows), population)
+
+
+@record
+class _CaseControlPart:
+    cases: Values
+    controls: Values
+    rows: int = static()
+    max_draws: int = static()
+
+    def __call__(self, key: Array, population: Population, part: Array) -> Sample:
+        return draw_case_control(
+            key, population, self.cases, self.controls, self.max_draws, self.rows
+        )
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -34,6 +76,9 @@ class Cohort:
 
     def __call__(self, key: Array, population: Population) -> Sample:
         return Sample(draw_population(key, population, self.size), jnp.array(True))
+
+    def in_parts(self, room: int) -> Parts:
+        return _CohortParts(np.uint32(self.size))
 
 
 @dataclass(frozen=True)
@@ -56,6 +101,10 @@ class CaseControl:
         people = draw_population(people_key, population, self.population)
         return sample_case_control(sample_key, people, self.cases, self.controls)
 
+    def in_parts(self, room: int) -> Parts | None:
+        part = _CaseControlPart(np.int32(self.cases), np.int32(self.controls), room, self.max_draws)
+        return part if self.population is None else None
+
 
 @dataclass(frozen=True)
 class Matched:
@@ -74,3 +123,6 @@ class Matched:
     def __call__(self, key: Array, population: Population) -> Sample:
         quotas = self.cases, self.controls, self.max_draws
         return draw_matched(key, population, self.sets, dict(self.match), *quotas)
+
+    def in_parts(self, room: int) -> None:
+        return None

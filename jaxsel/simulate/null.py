@@ -24,6 +24,8 @@ def null_data(key: Array, data: Data, scheme: NullScheme = "permutation") -> Dat
     lots = jax.random.uniform(key, data.y.shape, jnp.float64)
     if scheme == "coin_flip":
         return data._replace(y=jnp.where(lots < 0.5, 1.0 - data.y, data.y))
+    if data.weights is not None:  # padding stays where it is
+        lots = jnp.where(data.weights > 0, lots, 1.0)
     if data.strata is None:
         rows = sort_order([lots])
     else:

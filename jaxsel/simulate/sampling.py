@@ -10,10 +10,12 @@ from jax import Array, lax
 
 from jaxsel.errors import DataError
 from jaxsel.models.ordering import group_bounds, group_starts
-from jaxsel.pytrees import blank
+from jaxsel.pytrees import Values, blank
 from jaxsel.simulate.population import People, Population, draw_population
+from jaxsel.simulate.windows import window
 
 MAX_DRAWS = 20_000_000
+_BLOCKS = 256, 16_384  # the fewest and the most people who are drawn at once
 
 
 class Sample(NamedTuple):
@@ -39,16 +41,24 @@ def unfilled(detail: str = "") -> DataError:
 def sample_case_control(key: Array, people: People, cases: int, controls: int) -> Sample:
     """The literal route: sample cases, then controls, from `people` without replacement."""
     shuffled = people.take(jax.random.permutation(key, len(people.y)))
-    slots, found = _quota_slots(shuffled, jnp.zeros(2, jnp.int32), cases, controls)
+    slots, found = _quota_slots(shuffled, jnp.zeros(2, jnp.int32), cases, controls, len(people.y))
     sample = _place(blank(people.take(jnp.array(0)), cases + controls), slots, shuffled)
     return _finish(sample, found.sum() == cases + controls)
 
 
 def draw_case_control(
-    key: Array, population: Population, cases: int, controls: int, max_draws: int = MAX_DRAWS
+    key: Array,
+    population: Population,
+    cases: Values,
+    controls: Values,
+    max_draws: int = MAX_DRAWS,
+    room: int | None = None,
 ) -> Sample:
-    """The fast route: draw people until both quotas are full. The distribution is the same."""
-    return _finish(*_draw_quotas(key, population, cases, controls, max_draws))
+    """The fast route: draw people until both quotas are full. The distribution is the same.
+
+    With `room`, the quotas may be traced, and the sample is the first of that many rows.
+    """
+    return _finish(*_draw_quotas(key, population, cases, controls, max_draws, room))
 
 
 def draw_matched(
@@ -107,24 +117,41 @@ def _kinds(people: People, match: Mapping[str, float]) -> Array:
     return code
 
 
-def _quota_slots(block: People, found: Array, cases: int, controls: int) -> tuple[Array, Array]:
-    """Each person's row in the sample (past the end if not needed), and the new counts."""
-    case = block.y > 0
+def _quota_slots(
+    block: People, found: Array, cases: Values, controls: Values, length: Values
+) -> tuple[Array, Array]:
+    """The rows in the sample of the first `length` people, and the new counts.
+
+    A person who is not needed gets a row past any end.
+    """
+    index = jnp.arange(len(block.y), dtype=jnp.int32)
+    case = (block.y > 0) & (index < length)
     so_far = case.cumsum(dtype=jnp.int32)
-    turn = jnp.where(case, found[0] + so_far - 1, found[1] + jnp.arange(len(case)) - so_far)
-    slots = jnp.where(case, jnp.where(turn < cases, turn, cases + controls), cases + turn)
-    found += jnp.stack([so_far[-1], len(case) - so_far[-1]])
+    turn = jnp.where(case, found[0] + so_far - 1, found[1] + index - so_far)
+    needed = (turn < jnp.where(case, cases, controls)) & (index < length)
+    slots = jnp.where(needed, jnp.where(case, turn, cases + turn), jnp.iinfo(jnp.int32).max)
+    found += jnp.stack([so_far[-1], length - so_far[-1]]).astype(jnp.int32)
     return slots, jnp.minimum(found, jnp.array([cases, controls], jnp.int32))
 
 
 def _draw_quotas(
-    key: Array, population: Population, cases: int, controls: int, max_draws: int
+    key: Array,
+    population: Population,
+    cases: Values,
+    controls: Values,
+    max_draws: int,
+    room: int | None = None,
 ) -> tuple[People, Array]:
+    size, length = room or cases + controls, None
+    if room is not None:
+        length = jnp.minimum(jnp.clip(cases + controls, *_BLOCKS), max_draws)
+        key = window(key, length)
+
     def slots(block: People, found: Array) -> tuple[Array, Array]:
-        return _quota_slots(block, found, cases, controls)
+        return _quota_slots(block, found, cases, controls, len(block.y) if room is None else length)
 
     quotas = jnp.array([cases, controls], jnp.int32)
-    return _fill(key, population, quotas, cases + controls, slots, max_draws)
+    return _fill(key, population, quotas, size, slots, max_draws, length)
 
 
 def _fill(
@@ -134,12 +161,17 @@ def _fill(
     size: int,
     slots: Callable[[People, Array], tuple[Array, Array]],
     max_draws: int,
+    length: Array | None = None,
 ) -> tuple[People, Array]:
-    """Draw blocks of people, and put each where `slots` says, until the quotas are full."""
-    block_size = min(max(size, 256), 16_384, max_draws)
+    """Draw blocks of people, and put each where `slots` says, until the quotas are full.
+
+    If a `length` is given, only so many people of a block count.
+    """
+    block_size = min(max(size, _BLOCKS[0]), _BLOCKS[1], max_draws)
+    counted = jnp.asarray(block_size if length is None else length, float)
 
     def worth_going_on(state: tuple[Array, Array, People]) -> Array:
-        drawn, found = state[0] * float(block_size), state[1]
+        drawn, found = state[0] * counted, state[1]
         # Give up early on a quota that even a very lucky rest of the run could not fill.
         optimistic = (found + 6 * jnp.sqrt(found) + 25) * float(max_draws)
         return (found < quotas).any() & (drawn < max_draws) & (optimistic >= quotas * drawn).all()

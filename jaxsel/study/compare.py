@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-from jaxsel.batch.jobs import Task
+from jaxsel.batch.tasks import Task
 from jaxsel.data.dataset import Dataset, Source, load_dataset
 from jaxsel.errors import InputError, StudyError, require
 from jaxsel.options import AnalysisOptions, HardwareOptions, MissingOptions, among, takes_options
@@ -95,11 +95,8 @@ def compare(
         require(not options["auxiliary"], "Auxiliary columns cannot be simulated: leave them out.")
         sparse |= {"missing": gaps_like(imputed), "sample": {"size": size or imputed.n_used}}
         entries = [{"method": method, "missing": "complete_cases"} for method in methods]
-        entries += [
-            {"method": method, "imputations": options["imputations"]}
-            for method in methods
-            if _pools(method, imputed)
-        ]
+        imputing = {"imputations": options["imputations"], "cycles": options["cycles"]}
+        entries += [{"method": method} | imputing for method in methods if _pools(method, imputed)]
     exponential = model.family.censored and _has_exponential_times(out)
     if model.family.censored and not exponential:
         sparse["outcome"] = {"distribution": "own"}

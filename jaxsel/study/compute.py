@@ -1,165 +1,141 @@
-"""Simulate a range of a scenario's replicates, and apply methods to them."""
+"""Apply methods to a range of a scenario's replicates."""
 
 import itertools
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 
-from jaxsel.batch.executor import replicate_key, stream, to_host
+from jaxsel.batch.executor import stream, to_host
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import Task
-from jaxsel.batch.padding import may_pad, padded, padded_alone, rows_for_grid
+from jaxsel.batch.padding import Room
 from jaxsel.batch.program import Program
-from jaxsel.errors import StudyError
+from jaxsel.batch.tasks import MAX_TOGETHER, Task, Tasks, unstacked
 from jaxsel.models import Data
 from jaxsel.models.data import ROLES
 from jaxsel.pytrees import Values
-from jaxsel.simulate import Population, null_data
-from jaxsel.simulate.designs import Design
-from jaxsel.simulate.null import NullScheme
-from jaxsel.simulate.sampling import unfilled
-from jaxsel.study.missing import Gaps
 from jaxsel.study.prediction import Validate
 from jaxsel.study.records import LEVEL, Label, Records, join, records_of
-from jaxsel.study.scenario import Scenario, by_column
+from jaxsel.study.scenario import Scenario
 from jaxsel.study.setups import Setup
+from jaxsel.study.simulator import NUMBER, ROLES_DRAWN, Simulator
 from jaxsel.study.variants import Variant
 
-_NUMBER = np.uint32(0)
-_ROLES_DRAWN = 4  # about the most columns that a sample has besides its covariates
-_GAPS = 2**32 - 1  # a branch of a replicate's key that no design takes
 
+class Group(NamedTuple):
+    """Methods that take the samples in one form, and that one call of a program applies."""
 
-class Drawn(NamedTuple):
-    """A sample, and what a method is not told about it."""
-
-    data: Data
-    complete: Values
-    predictor: Values  # (n,)
-    effects: Values  # (p,) if each replicate has its own
-    observed: Values  # (n, p) `data.x` with NaN, if values go missing
-
-
-@dataclass(frozen=True)
-class _Simulate:
-    """Shared: the population, the streams of its samples and of its effects, and any gaps."""
-
-    design: Design
-    columns: tuple[str, ...]
-
-    def __call__(
-        self, shared: tuple[Population, Array, Array, Gaps | None], number: Array
-    ) -> Drawn:
-        population, samples, effects, gaps = shared
-        own = population.realised(replicate_key(effects, number))
-        people, complete = self.design(replicate_key(samples, number), own)
-        drawn = (
-            jnp.array(by_column(own.effects, self.columns)) if population.drawn_effects else None
-        )
-        data, observed = people.data(self.columns), None
-        if gaps is not None:
-            lost = gaps.draw(jax.random.fold_in(replicate_key(samples, number), _GAPS), people)
-            observed = jnp.where(lost @ gaps.columns > 0, jnp.nan, data.x)
-        return Drawn(data, complete, own.predictor(people.covariates), drawn, observed)
-
-
-@dataclass(frozen=True)
-class _Nullify:
-    scheme: NullScheme
-
-    def __call__(self, shared: tuple[Data, Array], number: Array) -> Data:
-        return null_data(replicate_key(shared[1], number), shared[0], self.scheme)
+    setups: list[Setup]
+    tasks: Tasks
+    room: Room
+    test_room: Room
+    first: int  # a replicate that it serves
 
 
 class Engine:
-    """The programs of one scenario. Data stay on the device from simulation to selection."""
+    """The programs of one scenario. Unless they are padded, data stay on the device."""
 
     def __init__(self, scenario: Scenario, seed: int, hardware: Hardware, replicates: int) -> None:
         self.scenario, self.seed, self.hardware = scenario, seed, hardware
-        rows, columns = scenario.design.size, len(scenario.layout.columns)
-        self._programs: dict[Any, Program] = {}
-        largest = max(rows, scenario.test.size if scenario.test else 0)
-        # In a grid of sizes, the first replicates are padded to a size that others share.
-        self._rows, self.shared = rows_for_grid(rows, columns)
-        if not (_sized_by_grid(scenario) and may_pad(scenario.model)):
-            self.shared = 0
-        self.chunk, self._padded_chunk = (
-            hardware.chunk(8 * size * (columns + _ROLES_DRAWN), replicates)
-            for size in (largest, max(largest, self._rows))
+        rows, columns, varying = (
+            scenario.design.size,
+            len(scenario.layout.columns),
+            scenario.varying,
         )
+        largest = max(rows, scenario.test.size if scenario.test else 0)
+        # The first replicates are padded to a shape that other scenarios share.
+        self._room, self.shared = Room.for_study(rows, columns, varying.rows, varying.columns)
+        padded = max(largest, self._room.rows or 0), self._room.columns or columns
+        self.chunk, self._padded_chunk = (
+            hardware.chunk(8 * size * (width + ROLES_DRAWN), replicates)
+            for size, width in ((largest, columns), padded)
+        )
+        self.release()
 
     @property
     def has_quota(self) -> bool:
         """Whether drawing a sample can fail."""
         return hasattr(self.scenario.design, "max_draws")
 
-    @property
-    def simulator(self) -> Program:
-        """The program that draws the samples."""
-        return self._simulator(self.scenario.design)
-
-    def _simulator(self, design: Design) -> Program:
-        job = _Simulate(design, self.scenario.layout.columns)
-        shared = self.scenario.population, stream(), stream(), self.scenario.gaps
-        return self._program(job, job, shared, _NUMBER)
-
-    def _program(self, name: Any, job: Any, shared: Any, one: Any, pad: bool = False) -> Program:
-        """Found once, since a user's code may change its own state as it runs."""
-        if (program := self._programs.get((name, pad))) is None:
-            chunk = self._padded_chunk if pad else self.chunk
-            program = Program.of(job, shared, one, self.hardware, chunk)
-        return self._programs.setdefault((name, pad), program)
-
     def release(self) -> None:
         """Let go of the programs."""
-        self._programs = {}
+        self._programs: dict[Any, Program] = {}
+        self._groups: dict[Any, list[Group]] = {}
+        in_parts = self.shared if self._room.rows else 0
+        self.simulator = Simulator(self.scenario, self.seed, self.hardware, self.chunk, in_parts)
 
-    def _shapes(self, setup: Setup, design: Design, pad: bool) -> Data:
-        """One data set of zeros, as a method gets it."""
-        data = jax.tree.map(
-            lambda a: np.zeros(a.shape, a.dtype), self._simulator(design).output().data
+    def groups(self, variants: list[Variant], first: int = 0) -> list[Group]:
+        """The calls that apply `variants` to the replicate numbered `first`, slowest first."""
+        key = tuple(variant.label for variant in variants), first < self.shared
+        if key not in self._groups:
+            slow_first = sorted(variants, key=lambda variant: not variant.method.random)
+            setups = [Setup.of(self.scenario, variant) for variant in slow_first]
+            rooms = [self._rooms(setup, first) for setup in setups]
+            tasks = [
+                self._task(setup, room) for setup, (room, _) in zip(setups, rooms, strict=True)
+            ]
+            kinds = [(setup.form, room) for setup, room in zip(setups, rooms, strict=True)]
+            self._groups[key] = [
+                Group([setups[j] for j in g], Tasks.of([tasks[j] for j in g]), *rooms[g[0]], first)
+                for g in Tasks.grouped(tasks, kinds)
+            ]
+        return self._groups[key]
+
+    def _rooms(self, setup: Setup, first: int) -> tuple[Room, Room]:
+        """The padding of a method's sample, and of its test sample."""
+        room, method = self._room if first < self.shared else Room(), setup.variant.method
+        own = room.allowed(setup.model, method)
+        own = own if setup.plain and not method.needs_validation else Room()
+        test = Room() if setup.splines else room.allowed(setup.model)
+        own_size = self.scenario.test != self.scenario.design
+        return own, test._replace(rows=None) if own_size else test
+
+    def _task(self, setup: Setup, room: Room) -> Task:
+        name, variant = self.scenario.name, setup.variant
+        root, common = stream(self.seed, name, *variant.label), stream(self.seed, name, "shared")
+        method, layout = variant.method.repeated(), room.layout(setup.layout)
+        return Task.of(
+            method, layout, setup.model, root, LEVEL, common, in_study=True, among_others=True
         )
-        data = data._replace(x=np.zeros((design.size, len(setup.layout.columns))))
-        return padded_alone(data, self._rows) if pad else data
 
-    def _pads(self, variant: Variant, replicate: int) -> bool:
-        setup = Setup.of(self.scenario, variant)
-        wanted = replicate < self.shared and setup.plain and not variant.method.needs_validation
-        return wanted and may_pad(setup.model, variant.method)
+    def _program(self, name: Any, group: Group, job: Any, shared: Any, one: Callable) -> Program:
+        """Found once, since a user's code may change its own state as it runs."""
+        key = name, group.setups[0].variant.label, group.first < self.shared
+        if key not in self._programs:
+            program = Program.of(job, shared, one(), self.hardware, self._chunk_at(group.first))
+            self._programs.setdefault(key, program)
+        return self._programs[key]
 
-    def _pads_test(self, variant: Variant, replicate: int) -> bool:
-        setup, own_size = (
-            Setup.of(self.scenario, variant),
-            self.scenario.test != self.scenario.design,
-        )
-        return replicate < self.shared and not (own_size or setup.splines) and may_pad(setup.model)
+    def _chunk_at(self, first: int) -> int:
+        return self._padded_chunk if first < self.shared else self.chunk
 
-    def selection(self, variant: Variant, pad: bool = False) -> tuple[Program, Any]:
-        """The program of a method, and its shared inputs."""
-        scenario, setup = self.scenario, Setup.of(self.scenario, variant)
-        root = stream(self.seed, scenario.name, *variant.label)
-        method, common = variant.method.repeated(), stream(self.seed, scenario.name, "shared")
-        shared = Task.of(method, setup.layout, setup.model, root, LEVEL, common, in_study=True)
-        data = self._shapes(setup, scenario.design, pad)
-        one = data, _NUMBER, *[data] * method.needs_validation
-        return self._program(variant.label, setup.job(), shared, one, pad), shared
+    def selection(self, group: Group) -> Program:
+        """The program of some methods."""
+        setup, design = group.setups[0], self.scenario.design
 
-    def validation(self, variant: Variant, pad: bool = False) -> Program:
-        """The program that tries a method's coefficients on the test sample."""
-        scenario, setup = self.scenario, Setup.of(self.scenario, variant)
-        data = self._shapes(setup, scenario.test or scenario.design, pad)
-        coef = np.zeros(setup.model.intercepts + len(setup.layout.columns))
-        job = Validate.of(scenario, setup.model)
-        return self._program((job, len(coef)), job, None, (data, data.y, coef), pad)
+        def one() -> tuple:
+            data = self.simulator.shapes(group.first, design, len(setup.layout.columns))
+            data = group.room.alone(data)
+            return data, NUMBER, *[data] * setup.variant.method.needs_validation
+
+        return self._program("select", group, setup.job(), group.tasks, one)
+
+    def validation(self, group: Group) -> Program:
+        """The program that tries their coefficients on the test sample."""
+        setup, design = group.setups[0], self.scenario.test or self.scenario.design
+
+        def one() -> tuple:
+            data = self.simulator.shapes(group.first, design, len(setup.layout.columns))
+            data = group.test_room.alone(data)
+            return data, data.y, np.zeros((MAX_TOGETHER, setup.model.intercepts + data.x.shape[1]))
+
+        job = Validate.of(self.scenario, setup.model)
+        return self._program("validate", group, job, group.tasks.number, one)
 
     def _spans(self, replicates: range) -> list[range]:
         """The replicates that are padded, then those that are not."""
@@ -169,46 +145,17 @@ class Engine:
     def preparations(self, variants: list[Variant], replicates: range) -> list[Callable[[], None]]:
         """Steps that compile what `records` will need, slowest first, for threads to share."""
 
-        def search(variant: Variant, first: int) -> None:
-            self.selection(variant, self._pads(variant, first))[0].prepare()
+        def prepare(find: Callable[..., Program], argument: Any) -> None:
+            find(argument).prepare()
 
-        def validate(first: int) -> None:
-            self.validation(variants[0], self._pads_test(variants[0], first)).prepare()
-
-        slow_first = sorted(variants, key=lambda variant: not variant.method.random)
-        steps: list[Callable[[], None]] = [lambda: self.simulator.prepare()]
+        steps: list[Callable[[], None]] = []
         for span in self._spans(replicates):
-            steps += [partial(search, variant, span.start) for variant in slow_first]
-            steps += [partial(validate, span.start)] * (self.scenario.test is not None)
+            groups = self.groups(variants, span.start)
+            steps += [partial(prepare, self.simulator.program, span.start)]
+            steps += [partial(prepare, self.selection, group) for group in groups]
+            if self.scenario.test is not None:
+                steps += [partial(prepare, self.validation, group) for group in groups]
         return steps
-
-    def draw(self, piece: range, purpose: str = "data") -> Drawn:
-        """A chunk of samples, of which the first ``len(piece)`` are those of `piece`."""
-        scenario, numbers = self.scenario, np.array(piece, np.uint32)
-        root = stream(self.seed, scenario.name, purpose)
-        design = (purpose == "prediction" and scenario.test) or scenario.design
-        if scenario.null is None:
-            return self._sample(design, root, numbers)
-        source = self._sample(
-            design, stream(self.seed, scenario.name, "covariates"), np.array([_NUMBER])
-        )
-        shared = jax.tree.map(lambda values: values[0], to_host(source.data, 1)), root
-        data = self._program("null", _Nullify(scenario.null), shared, _NUMBER)(shared, numbers)
-        return source._replace(data=data, predictor=np.zeros(data.y.shape))
-
-    def _sample(self, design: Any, root: np.ndarray, numbers: np.ndarray) -> Drawn:
-        scenario = self.scenario
-        shared = (
-            scenario.population,
-            root,
-            stream(self.seed, scenario.name, "effects"),
-            scenario.gaps,
-        )
-        drawn = self._simulator(design)(shared, numbers)
-        if not to_host(drawn.complete, len(numbers)).all():
-            limit = getattr(design, "population", None) or design.max_draws
-            raise StudyError(f"scenario {scenario.name!r}: {unfilled(f' from {limit:,} people')}")
-        return drawn
 
     def records(
         self, variants: list[Variant], replicates: range, stop: threading.Event | None = None
@@ -221,64 +168,62 @@ class Engine:
         self, variants: list[Variant], span: range, stop: threading.Event | None
     ) -> Iterator[dict[Label, Records]]:
         """Chunk by chunk, in replicates that are all padded or all as they are."""
-        scenario, chunk = (
-            self.scenario,
-            self._padded_chunk if span.start < self.shared else self.chunk,
-        )
-        setups = [Setup.of(scenario, variant) for variant in variants]
-        pads = [(self._pads(v, span.start), self._pads_test(v, span.start)) for v in variants]
-        programs = [self.selection(v, pad) for v, (pad, _) in zip(variants, pads, strict=True)]
+        scenario, chunk = self.scenario, self._chunk_at(span.start)
         score = scenario.measures.scorer(scenario.population.outcome)
         for start in range(0, len(span), chunk):
-            samples, part = _Samples(self, span[start : start + chunk], self._rows, chunk), {}
-            for setup, (program, shared), (pad, pad_test) in zip(
-                setups, programs, pads, strict=True
-            ):
+            samples, part = _Samples(self, span[start : start + chunk], chunk), {}
+            for group in self.groups(variants, span.start):
                 if stop is not None and stop.is_set():
                     raise CancelledError
-                variant, count = setup.variant, samples.count
-                second = (
-                    [samples.data("validation", setup)] if variant.method.needs_validation else []
-                )
-                found = program(
-                    shared, (samples.data("data", setup, pad), samples.numbers, *second), count
-                )
-                measures = {}
-                if scenario.test is not None:
-                    one = samples.data("prediction", setup, pad_test), samples.predictor(pad_test)
-                    measures = self.validation(variant, pad_test)(
-                        None, (*one, found.estimates.coef), count
-                    )
-                found, measures = to_host((found, measures), count)
-                records = setup.restated(records_of(found, measures, variant.method, setup.model))
-                part[variant.label] = records | samples.scores(records, score)
-            yield part
+                for setup, found, measures in self._apply(group, samples):
+                    method = setup.variant.method
+                    records = setup.restated(records_of(found, measures, method, setup.model))
+                    part[setup.variant.label] = records | samples.scores(records, score)
+            yield {variant.label: part[variant.label] for variant in variants}
+
+    def _apply(self, group: Group, samples: "_Samples") -> Iterator[tuple]:
+        """For each method, its setup, its selections and their measures of prediction."""
+        first, count, measures = group.setups[0], samples.count, {}
+        second = (
+            [samples.data("validation", first)] if first.variant.method.needs_validation else []
+        )
+        batch = samples.data("data", first, group.room), samples.numbers, *second
+        found = to_host(self.selection(group)(group.tasks, batch, count), count)
+        if self.scenario.test is not None:
+            room, intercepts = group.test_room, first.model.intercepts
+            coef = found.estimates.coef[..., : intercepts + len(first.layout.columns)]
+            test = samples.data("prediction", first, room), samples.predictor(room)
+            batch = *test, room.wider(coef, intercepts)
+            measures = to_host(self.validation(group)(group.tasks.number, batch, count), count)
+        each = unstacked((found, measures), len(group.setups))
+        for setup, (own, measured) in zip(group.setups, each, strict=True):
+            yield setup, group.room.cropped(own, setup.layout), measured
 
 
 class _Samples:
     """The samples of one chunk of replicates, each drawn and put in a form only when asked for."""
 
-    def __init__(self, engine: Engine, piece: range, rows: int, chunk: int) -> None:
+    def __init__(self, engine: Engine, piece: range, chunk: int) -> None:
         self.numbers, self.count = np.array(piece, np.uint32), len(piece)
-        self._scenario, self._rows = engine.scenario, rows
-        drawn = self._drawn = cache(partial(engine.draw, piece))
+        self._scenario = engine.scenario
+        drawn = self._drawn = cache(partial(engine.simulator.draw, piece))
         host = self._host = cache(lambda purpose: to_host(drawn(purpose), len(piece)))
-        self._padded = cache(lambda purpose: padded(host(purpose).data, rows, chunk))
+        self._padded = cache(lambda purpose, room: room.batch(host(purpose).data, chunk))
 
-    def data(self, purpose: str, setup: Setup, pad: bool = False) -> Data:
+    def data(self, purpose: str, setup: Setup, room: Room | None = None) -> Data:
         """As a method takes them."""
         if setup.incomplete and purpose == "data":
             return self._drawn(purpose).data._replace(x=self._drawn(purpose).observed)
         if setup.splines:
             return setup.expanded(self._host(purpose).data, knots_from=self._host("data").data)
-        return self._padded(purpose) if pad else self._drawn(purpose).data
+        return self._padded(purpose, room) if room and any(room) else self._drawn(purpose).data
 
-    def predictor(self, pad: bool) -> Values:
+    def predictor(self, room: Room) -> Values:
         """The true one, in the test sample."""
-        if not pad:
+        if room.rows is None:
             return self._drawn("prediction").predictor
         values = self._host("prediction").predictor
-        return np.pad(values, ((0, 0), (0, self._rows - values.shape[1])))
+        return np.pad(values, ((0, 0), (0, room.rows - values.shape[1])))
 
     def scores(self, records: Records, score: Callable) -> Records:
         """The scenario's own measures, and the effects if they were drawn."""
@@ -293,12 +238,6 @@ class _Samples:
         )
         data, test, *_ = [self._host(purpose).data for purpose in wanted] + [None] * 2
         return found | score(records, effects, data, test)
-
-
-def _sized_by_grid(scenario: Scenario) -> bool:
-    """Whether a parameter of the scenario's grid is one of the numbers of its sample."""
-    numbers = [value for value in vars(scenario.design).values() if isinstance(value, int)]
-    return any(isinstance(v, int) and v > 1 and v in numbers for v in scenario.parameters.values())
 
 
 def compute(
@@ -317,7 +256,7 @@ def compute(
 
 def regenerate(scenario: Scenario, number: int, seed: int) -> pd.DataFrame:
     """One replicate's data."""
-    drawn = Engine(scenario, seed, Hardware.find(), 1).draw(range(number, number + 1))
+    drawn = Engine(scenario, seed, Hardware.find(), 1).simulator.draw(range(number, number + 1))
     chunk = drawn.data if drawn.observed is None else drawn.data._replace(x=drawn.observed)
     data = jax.tree.map(lambda values: np.array(values[0]), to_host(chunk, 1))
     frame = pd.DataFrame(data.x, columns=list(scenario.layout.columns))

@@ -15,7 +15,7 @@ from pydantic import Field, create_model
 from scipy.sparse.csgraph import connected_components
 
 from jaxsel import simulate
-from jaxsel.batch.jobs import MAX_COLUMNS, check_size
+from jaxsel.batch.limits import MAX_COLUMNS, check_size
 from jaxsel.errors import InputError, require, unknown
 from jaxsel.models import Layout
 from jaxsel.pytrees import record, static

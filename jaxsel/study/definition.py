@@ -71,10 +71,10 @@ class Study:
         self._tables: dict[str, Mapping[str, Any]] = {}
         for where, table in tables.items():
             with place(where):
-                points = list(grids.expand(table))
+                points, reached = list(grids.expand(table)), grids.reached(table)
             for parameters, point in points:
                 with place(f"{where} at {grids.describe(parameters)}" if parameters else where):
-                    self.scenarios.append(build_scenario(point, parameters))
+                    self.scenarios.append(build_scenario(point, parameters, reached))
                 self._tables[self.scenarios[-1].name] = {**point, "data": None}
                 if isinstance(data := point.get("data"), Mapping):
                     self.inputs.append(data.get("file"))

@@ -8,7 +8,7 @@ from jaxsel.batch.hardware import Hardware
 from jaxsel.errors import require, unknown
 from jaxsel.study.compute import Engine
 from jaxsel.study.samples import resized
-from jaxsel.study.scenario import Scenario
+from jaxsel.study.scenario import Scenario, Varying
 from jaxsel.study.variants import Variant
 
 _PEOPLE, _CELLS, _SAMPLES = 2**17, 2**22, 16
@@ -40,7 +40,7 @@ def with_values(scenario: Scenario, variants: list[Variant]) -> Scenario:
     whole = getattr(scenario.population.covariates, "whole", False)
     require(not whole, "estimands: matched sets that are used as they are have no large sample.")
     large = replace(
-        scenario, design=resized(scenario.design, size), test=None, parameters={}, gaps=None
+        scenario, design=resized(scenario.design, size), test=None, varying=Varying(), gaps=None
     )
     large = replace(
         large, measures=replace(large.measures, functions={}, named=(), covariates=None)

@@ -74,6 +74,26 @@ def expand(spec: Mapping[str, Any]) -> Iterator[tuple[Spec, Spec]]:
         yield {name: _cell(value) for name, value in parameters.items()}, point
 
 
+def reached(spec: Mapping[str, Any]) -> set[tuple[str, ...]]:
+    """The keys that the grid in `spec` sets, each with the names of the tables that it is in."""
+    grid = axes(spec)
+    tables = [value for values in grid.values() for value in values if isinstance(value, Mapping)]
+    found = {path for table in tables for path, _ in _leaves(table)}
+    own = [*_leaves({**spec, "grid": {}}), *itertools.chain(*map(_leaves, tables))]
+    for name in grid:
+        filled = {path for path, value in own if isinstance(value, str) and value == f"${name}"}
+        found |= filled or {tuple(_SHORT.get(name, name).split("."))}
+    return found
+
+
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
 def describe(parameters: Mapping[str, Any]) -> str:
     """A point of a grid as text. A significance level has at least two decimals."""
 

@@ -11,10 +11,10 @@ from jax import Array
 
 from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.imputing import chain_of, impute
-from jaxsel.batch.jobs import Select, Task
+from jaxsel.batch.jobs import SelectEach
+from jaxsel.batch.tasks import Tasks
 from jaxsel.errors import require, unknown
 from jaxsel.models import Data, Layout, Model
-from jaxsel.models.chained import CYCLES
 from jaxsel.selection import Selection
 from jaxsel.simulate.covariates import factors
 from jaxsel.simulate.missing import Mechanism, Mechanisms, Missingness, Patterns
@@ -80,16 +80,18 @@ class CompleteCases:
 
     job: Any
 
-    def __call__(self, task: Task, one: tuple) -> Selection:
+    def __call__(self, tasks: Tasks, one: tuple) -> Selection:
         data, *rest = one
         complete = ~jnp.isnan(data.x).any(axis=1)
         x = jnp.where(complete[:, None], data.x, data.x[complete.argmax()])
-        return self.job(task, (data._replace(x=x, weights=complete.astype(float)), *rest))
+        return self.job(tasks, (data._replace(x=x, weights=complete.astype(float)), *rest))
 
 
 @dataclass(frozen=True)
 class ImputeAndSelect:
-    """`Select`, after imputing the columns that are no products. All methods get the same values.
+    """`SelectEach`, after imputing the columns that are no products.
+
+    All methods get the same values.
 
     Attributes
     ----------
@@ -103,12 +105,15 @@ class ImputeAndSelect:
 
     model: Model
     count: int
+    cycles: int
     plain: tuple[int, ...]
     incomplete: tuple[range, ...]
     products: tuple[tuple[int, ...], ...]
 
     @classmethod
-    def of(cls, model: Model, count: int, layout: Layout, gaps: Gaps) -> "ImputeAndSelect":
+    def of(
+        cls, model: Model, count: int, cycles: int, layout: Layout, gaps: Gaps
+    ) -> "ImputeAndSelect":
         """For one scenario."""
         require(model.family.unit is None, "The imputation models do not allow for matching.")
         names = [name for name in layout.columns if ":" not in name]
@@ -122,17 +127,24 @@ class ImputeAndSelect:
                 levels = len(own) == 1 or not any("spline" in c or "(" in c for c in own)
                 require(levels, f"A study cannot impute {term!r}, whose columns are not levels.")
                 incomplete.append(range(names.index(own[0]), names.index(own[-1]) + 1))
-        chain_of(incomplete, len(names), CYCLES)
+        chain_of(incomplete, len(names), cycles)
         products = tuple(tuple(map(names.index, column.split(":"))) for column in layout.columns)
         return cls(
-            model, count, tuple(map(layout.columns.index, names)), tuple(incomplete), products
+            model,
+            count,
+            cycles,
+            tuple(map(layout.columns.index, names)),
+            tuple(incomplete),
+            products,
         )
 
-    def __call__(self, task: Task, one: tuple[Data, Array]) -> Selection:
+    def __call__(self, tasks: Tasks, one: tuple[Data, Array]) -> Selection:
         data, number = one
-        key = jax.random.fold_in(replicate_key(task.shared_root, number), 2)
-        chain = jax.tree.map(jnp.asarray, chain_of(self.incomplete, len(self.plain), CYCLES))
+        key = jax.random.fold_in(replicate_key(tasks.common.shared_root, number), 2)
+        chain = jax.tree.map(jnp.asarray, chain_of(self.incomplete, len(self.plain), self.cycles))
         given = data._replace(x=data.x[:, np.array(self.plain)])
         values = impute(key, chain, given, self.model.family, self.count).values.swapaxes(0, 1)
         x = jnp.stack([values[..., np.array(own)].prod(axis=-1) for own in self.products], axis=-1)
-        return Select(self.model)(task, (data._replace(x=x[:, 0], imputed=Data(x, None)), number))
+        return SelectEach(self.model)(
+            tasks, (data._replace(x=x[:, 0], imputed=Data(x, None)), number)
+        )

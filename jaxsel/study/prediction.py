@@ -9,16 +9,18 @@ import numpy as np
 from jax import Array
 
 from jaxsel.backend import own_settings
+from jaxsel.batch.tasks import in_turns
 from jaxsel.models import Data, Model
 from jaxsel.models.data import mean, weighted
 from jaxsel.models.performance import calibration, linear_predictor
+from jaxsel.models.sweep import pick
 from jaxsel.simulate import Cohort
 from jaxsel.study.scenario import Scenario
 
 
 @dataclass(frozen=True)
 class Validate:
-    """Each replicate is a test sample, its people's true predictors, and the coefficients.
+    """Each replicate is a test sample, its people's true predictors, and methods' coefficients.
 
     Unless `levelled`, the two predictors are compared about their means: sampling by the outcome
     moves an intercept, and some families have none.
@@ -33,8 +35,11 @@ class Validate:
         cohort = isinstance(scenario.design, Cohort) and scenario.null is None
         return cls(model, cohort and model.family.has_intercept)
 
-    def __call__(self, shared: None, one: tuple[Data, Array, Array]) -> dict[str, Array]:
-        data, true, coef = one
+    def __call__(self, methods: Array, one: tuple[Data, Array, Array]) -> dict[str, Array]:
+        data, true, coefs = one
+        return in_turns(lambda j, _: (self._measures(data, true, pick(coefs, j)), None), methods)
+
+    def _measures(self, data: Data, true: Array, coef: Array) -> dict[str, Array]:
         predictor = linear_predictor(data, self.model, coef)
         gap = predictor - true
         if not self.levelled:

@@ -9,7 +9,8 @@ from jax import Array, lax
 
 from jaxsel.backend import joined
 from jaxsel.batch.executor import replicate_key
-from jaxsel.batch.jobs import Select, Task
+from jaxsel.batch.jobs import Select
+from jaxsel.batch.tasks import Task, Tasks
 from jaxsel.errors import require
 from jaxsel.models import Data, Inference, Model
 from jaxsel.selection import Selection
@@ -51,7 +52,10 @@ class SelectAndResample:
     resampling: Resampling
     units: int  # the rows, or the matched sets, of a replicate
 
-    def __call__(self, task: Task, one: tuple[Data, Array]) -> Selection:
+    def __call__(self, tasks: Tasks, one: tuple[Data, Array]) -> Selection:
+        return tasks.each(lambda task, _: (self._resampled(task, one), None))
+
+    def _resampled(self, task: Task, one: tuple[Data, Array]) -> Selection:
         (data, number), plan, unit = one, self.resampling, self.model.family.unit
         root = jax.random.fold_in(replicate_key(task.shared_root, number), 1)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from jaxsel.batch.executor import background, in_order, pieces
 from jaxsel.batch.hardware import Hardware
-from jaxsel.batch.jobs import check_replicates
+from jaxsel.batch.limits import check_replicates
 from jaxsel.batch.progress import counting
 from jaxsel.files import check_outputs, to_csv, write_atomically
 from jaxsel.study.chunks import Chunks
@@ -168,7 +168,7 @@ def _compiling_ahead(tasks: list[list[_Task]], workers: int) -> Iterator[Callabl
             further()
         # One replicate shows a quota that cannot be filled, before any time is spent.
         risky = [own[0].engine for own in fresh if own and own[0].engine.has_quota]
-        for _ in in_order(lambda engine: engine.draw(range(1)), risky, workers):
+        for _ in in_order(lambda engine: engine.simulator.draw(range(1)), risky, workers):
             pass
         yield further
 

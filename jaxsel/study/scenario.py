@@ -1,7 +1,7 @@
 """A scenario: a population, a way to sample it, and the model that is fitted to each sample."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxsel import simulate
-from jaxsel.batch.jobs import check_size
+from jaxsel.batch.limits import check_size
 from jaxsel.errors import require, unknown
 from jaxsel.models import Layout, Model
 from jaxsel.models.factory import make_model
@@ -87,6 +87,26 @@ class Aims:
 
 
 @dataclass(frozen=True)
+class Varying:
+    """What a scenario's grid changes about the shape of its samples."""
+
+    rows: bool = False
+    columns: bool = False
+    families: tuple[tuple[str, int], ...] = ()  # those whose `count` it sets, with the count here
+
+    @classmethod
+    def of(cls, reached: Collection[tuple[str, ...]], covariates: Covariates) -> "Varying":
+        """From `grids.reached`."""
+        families = tuple(
+            (name, len(members))
+            for name, members in covariates.families.items()
+            if ("covariates", name, "count") in reached
+        )
+        tables = {path[0] for path in reached}
+        return cls("sample" in tables, bool(families) or "terms" in tables, families)
+
+
+@dataclass(frozen=True)
 class Scenario:
     """One point of a study's grid of scenarios.
 
@@ -118,6 +138,7 @@ class Scenario:
     measures: OwnMeasures
     fingerprint: str
     gaps: Gaps | None
+    varying: Varying
 
     def effects(self) -> np.ndarray:
         """The generating coefficient of each column."""
@@ -137,7 +158,9 @@ def _key(term: str) -> tuple[str, ...]:
     return tuple(sorted(term.split(":")))
 
 
-def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scenario:
+def build_scenario(
+    spec: Mapping[str, Any], parameters: dict[str, Any], reached: Collection[tuple[str, ...]] = ()
+) -> Scenario:
     """Check one scenario's table, and make everything in it."""
     keys: schema.ScenarioKeys = parse(schema.ScenarioKeys, spec)
     identity, fitted = _identity(spec, keys), isinstance(keys.effects, str)
@@ -228,6 +251,7 @@ def build_scenario(spec: Mapping[str, Any], parameters: dict[str, Any]) -> Scena
         measures,
         fingerprint(identity),
         gaps,
+        Varying.of(reached, covariates),
     )
 
 

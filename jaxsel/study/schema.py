@@ -15,7 +15,7 @@ from pydantic import (
     create_model,
 )
 
-from jaxsel.batch.jobs import MAX_CELLS, MAX_COLUMNS, MAX_REPLICATES
+from jaxsel.batch.limits import MAX_CELLS, MAX_COLUMNS, MAX_REPLICATES
 from jaxsel.errors import InputError, StudyError, unknown
 from jaxsel.options import DesignOptions, ModelOptions, ReadingOptions, declared
 from jaxsel.simulate.null import NullScheme
@@ -59,6 +59,7 @@ class MethodKeys(_Table):
     resampling: dict[str, Any] | None = None
     missing: Literal["complete_cases", "impute", "before_deletion"] | None = None
     imputations: Count | None = Field(None, ge=2, le=1_000)
+    cycles: Count | None = Field(None, le=1_000)
 
 
 class MissingKeys(_Table):

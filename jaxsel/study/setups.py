@@ -1,11 +1,14 @@
 """How one method analyses a scenario's samples, where it has an `analysis` of its own."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jaxsel.batch.jobs import Select, Task, check_fits
+from jaxsel.batch.jobs import SelectEach
+from jaxsel.batch.limits import check_fits
+from jaxsel.batch.tasks import Task
 from jaxsel.data.splines import place_knots, restricted_cubic
 from jaxsel.errors import InputError, require, unknown
 from jaxsel.models import Data, Layout, Model
@@ -60,13 +63,20 @@ class Setup:
         """Whether the method takes the scenario's samples as they are, one fit to each."""
         return not (self.splines or self.incomplete) and self.variant.resampling is None
 
+    @property
+    def form(self) -> Hashable:
+        """Equal for the methods that take the same samples in the same way."""
+        return self.job(), repr(self.splines), self.variant.method.needs_validation
+
     def job(self) -> Any:
         """What is compiled."""
         gaps, variant = self.scenario.gaps, self.variant
         if gaps is None or not self.incomplete:
             return self._selection()
         if variant.imputations:
-            return ImputeAndSelect.of(self.model, variant.imputations, self.layout, gaps)
+            return ImputeAndSelect.of(
+                self.model, variant.imputations, variant.cycles, self.layout, gaps
+            )
         require(
             variant.method.counts_weights and self.model.family.takes("weights"),
             "Complete cases are kept by their weights, which this method or family may not read.",
@@ -79,7 +89,7 @@ class Setup:
 
     def _selection(self) -> Any:
         if (plan := self.variant.resampling) is None:
-            return Select(self.model)
+            return SelectEach(self.model)
         design, outcome = self.scenario.design, self.scenario.population.outcome
         units = design.size
         if self.model.family.unit is not None:

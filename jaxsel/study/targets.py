@@ -21,7 +21,7 @@ from jaxsel.batch.identity import identify
 from jaxsel.errors import StudyError
 from jaxsel.models import Data
 from jaxsel.models.concordance import concordance
-from jaxsel.simulate import Gaussian, Population, Weibull, draw_population
+from jaxsel.simulate import Gaussian, Population, Weibull
 from jaxsel.study.scenario import Scenario
 
 _BLOCK, _BLOCKS = 2**14, 16
@@ -76,16 +76,19 @@ def _solve(shared: tuple[Population, dict[str, Array]], root: Array) -> tuple:
         covariates = population.covariates(replicate_key(root, number), _BLOCK)
         return replace(population, intercept=0.0).predictor(covariates)
 
-    risk = lax.map(risks, jnp.arange(_BLOCKS)).ravel()
+    risk, fresh = lax.map(risks, jnp.arange(2 * _BLOCKS)).reshape(2, -1)
     risk = jnp.sort(risk) if "auc" in targets else risk
     centre, spread = risk.mean(), risk.std()
     outcome, ends = population.outcome, jnp.full(len(risk), jnp.inf)
     if isinstance(outcome, Weibull):
         ends = outcome.end_of_follow_up(replicate_key(root, 2 * _BLOCKS), len(risk))
 
+    def factor(free: Array) -> Array | float:
+        return jnp.exp(free[1]) / spread if "auc" in targets else 1.0
+
     def tuned(free: Array) -> Population:
         """`free` is the mean predictor, and the log of its SD or of the outcome's."""
-        scale = jnp.exp(free[1]) / spread if "auc" in targets else 1.0
+        scale = factor(free)
         moved = replace(population, effects=jax.tree.map(lambda b: b * scale, population.effects))
         if isinstance(outcome, Gaussian):
             return replace(moved, outcome=replace(outcome, sd=spread * jnp.exp(free[1])))
@@ -95,7 +98,7 @@ def _solve(shared: tuple[Population, dict[str, Array]], root: Array) -> tuple:
 
     def expected(free: Array) -> dict[str, Array]:
         now = tuned(free)
-        predictor = now.intercept + risk * (jnp.exp(free[1]) / spread if "auc" in targets else 1.0)
+        predictor = now.intercept + risk * factor(free)
         if isinstance(now.outcome, Gaussian):
             return {"r2": spread**2 / (spread**2 + now.outcome.sd**2)}
         if isinstance(outcome, Weibull):
@@ -113,8 +116,11 @@ def _solve(shared: tuple[Population, dict[str, Array]], root: Array) -> tuple:
     if isinstance(outcome, Weibull):
         start = start.at[0].set(-jnp.log(outcome.rate) - outcome.shape * jnp.log(jnp.mean(ends)))
     free = _minimise(loss, start)
-    constants = jax.tree.leaves(tuned(free))  # without their names, which the cache must not hold
-    return constants, expected(free), *_measure(root, tuned(free), list(targets))
+    solved = tuned(free)
+    predictors = solved.intercept + factor(free) * fresh.reshape(_BLOCKS, _BLOCK)
+    checks = _measure(replicate_key(root, 2 * _BLOCKS + 1), solved, predictors, list(targets))
+    # The constants go without their names, which the cache must not hold.
+    return jax.tree.leaves(solved), expected(free), *checks
 
 
 def _minimise(loss: Callable[[Array], Array], start: Array) -> Array:
@@ -130,12 +136,13 @@ def _minimise(loss: Callable[[Array], Array], start: Array) -> Array:
     return lax.while_loop(lambda c: (c[2] < _STEPS) & (c[3] > 1e-16), step, carry)[0]
 
 
-def _measure(root: Array, population: Population, names: list[str]) -> tuple[dict, dict]:
+def _measure(
+    key: Array, population: Population, predictors: Array, names: list[str]
+) -> tuple[dict, dict]:
     """Each property in fresh blocks of people: its mean, and the error of the whole exercise."""
 
-    def block(number: Array) -> dict[str, Array]:
-        people = draw_population(replicate_key(root, number), population, _BLOCK)
-        predictor, y = population.predictor(people.covariates), people.y
+    def block(pair: tuple[Array, Array]) -> dict[str, Array]:
+        y, predictor = population.outcome(*pair)[0], pair[1]
         measures = {
             "prevalence": y.mean,
             "censoring": lambda: 1 - y.mean(),
@@ -144,7 +151,7 @@ def _measure(root: Array, population: Population, names: list[str]) -> tuple[dic
         }
         return {name: measures[name]() for name in names}
 
-    blocks = lax.map(block, jnp.arange(_BLOCKS, 2 * _BLOCKS))
+    blocks = lax.map(block, (jax.random.split(key, _BLOCKS), predictors))
     errors = {
         k: jnp.nanstd(v, ddof=1) * (2 / _BLOCKS) ** 0.5 + 1 / (_BLOCK * _BLOCKS)
         for k, v in blocks.items()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxsel.errors import require, unknown
+from jaxsel.models.chained import CYCLES
 from jaxsel.selection import METHODS, Method
 from jaxsel.study import grids
 from jaxsel.study.fingerprint import fingerprint
@@ -32,6 +33,7 @@ class Variant:
     resampling: Resampling | None
     imputations: int = 0  # in a scenario with missing values; none for complete cases
     before_deletion: bool = False
+    cycles: int = CYCLES
 
     @property
     def label(self) -> tuple[str, str]:
@@ -43,6 +45,7 @@ class Variant:
         """All that decides its results."""
         own: list = [self.analysis, self.resampling and vars(self.resampling)]
         own += [self.imputations and {"imputations": self.imputations}]
+        own += [self.cycles != CYCLES and {"cycles": self.cycles}]
         own += [self.before_deletion and "before_deletion"]
         return [type(self.method), self.method.changed_options(), *filter(None, own)]
 
@@ -82,16 +85,17 @@ def build_variants(entry: Any) -> Iterator[Variant]:
             not (imputes and (resampling or method.needs_validation or "splines" in keys.analysis)),
             "In a study, imputation cannot be joined with resampling, validation or splines.",
         )
+        require(imputes or keys.cycles is None, "`cycles` needs `imputations`.")
         missing = imputes * (keys.imputations or _IMPUTATIONS), keys.missing == "before_deletion"
-        own = keys.scenarios, keys.analysis, resampling, *missing
+        own = keys.scenarios, keys.analysis, resampling, *missing, keys.cycles or CYCLES
         yield Variant(name, setting, parameters, method, *own)
 
 
 def _setting(method: Method, keys: MethodKeys) -> str:
     resampled = {} if keys.resampling is None else keys.resampling or {"scheme": "bootstrap"}
-    counted = {"imputations": keys.imputations} if keys.imputations else {}
+    counted = keys.model_dump(include={"imputations", "cycles"}, exclude_none=True)
     own = grids.describe(keys.analysis | resampled | counted)
-    missing = "" if counted else _MISSING.get(keys.missing, "")
+    missing = "" if keys.imputations else _MISSING.get(keys.missing, "")
     return (
         ", ".join(part for part in (method.label(), own, missing) if part not in ("", "default"))
         or "default"

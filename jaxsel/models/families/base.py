@@ -23,6 +23,7 @@ Outcome = Any
 _FROM_LIKELIHOOD = {
     "evaluate",
     "information",
+    "sway",
     "saturated",
     "path_end",
     "by_rows",
@@ -33,7 +34,11 @@ _FROM_LIKELIHOOD = {
 
 
 class Distribution(Protocol):
-    """A pytree that draws outcomes, given each person's linear predictor."""
+    """A pytree that draws outcomes, given each person's linear predictor.
+
+    It may set `by_person` if a person's outcome depends only on their own element of each random
+    array. One compiled simulator then serves samples of all sizes.
+    """
 
     #: Its name in a study file.
     name: ClassVar[str]
@@ -221,6 +226,13 @@ class Family(ABC):
         _, curvature = jax.linearize(lambda eta: self.evaluate(outcome, eta)[1], predictor)
         matrix = -times(jax.vmap(curvature)(design), design.T)
         return matrix, jnp.diag(matrix)
+
+    def sway(self, change: Array) -> Array:
+        """A bound on how far a `change` (rows,) of the predictor moves any outcome's log odds.
+
+        Where one is known, a search by AIC or BIC skips the refits that cannot matter.
+        """
+        return jnp.array(jnp.inf)
 
     def saturated(self, outcome: Outcome) -> Array:
         """The log-likelihood from which deviances are measured: the highest, if it is known."""

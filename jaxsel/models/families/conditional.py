@@ -141,7 +141,9 @@ class ConditionalLogistic(Family):
         risk_sets, offset = None, None if data.offset is None else take(data.offset, order)
         if self.max_cases == 1:
             people = None if copies is None else used.astype(float)
-            risk_sets = RiskSets(weighted(y, copies) + check, people, starts, None, offset)
+            events = weighted(y, copies) + check
+            pooled = None if copies is None else events
+            risk_sets = RiskSets(events, people, starts, None, offset, pooled=pooled)
         sets = MatchedSets(y, copies, starts, cases, check, order, risk_sets, offset)
         return take(design, order), sets
 
@@ -173,6 +175,9 @@ class ConditionalLogistic(Family):
         residual = lax.stop_gradient(self.evaluate(outcome, predictor)[1])
         fitted = weighted(outcome.y, outcome.copies) - residual
         return super().information(design, outcome, predictor)[0], design**2 @ fitted
+
+    def sway(self, change: Array) -> Array:
+        return self.max_cases * jnp.ptp(change)
 
     def scores(self, design: Array, outcome: MatchedSets, coef: Array) -> Array:
         return unsorted(super().scores(design, outcome, coef), outcome.order)

@@ -44,6 +44,7 @@ class Weibull:
     name: ClassVar[str] = "weibull"
     draws: ClassVar[tuple[str, ...]] = ("y", "time")
     binary: ClassVar[bool] = True
+    by_person: ClassVar[bool] = True
 
     def __call__(self, key: Array, predictor: Array) -> tuple[Array, Array, dict[str, Array]]:
         event_key, end_key = jax.random.split(key)
@@ -124,7 +125,8 @@ class Cox(Family):
         )
         rows = jnp.arange(len(order))
         starts = None if data.strata is None else group_starts(keys[:1])
-        ties = pooled = None
+        counted = worth is not None or (self.repeated and people is not None)
+        ties, pooled = None, events if counted else None
         if self.ties != "none":
             tie = group_starts(keys)
             first, last = group_bounds(tie)
@@ -153,6 +155,9 @@ class Cox(Family):
 
     def information(self, design: Array, outcome: Sorted, predictor: Array) -> tuple[Array, Array]:
         return risks(outcome.sets, predictor).information(design)
+
+    def sway(self, change: Array) -> Array:
+        return jnp.ptp(change)
 
     def saturated(self, outcome: Sorted) -> Array:
         events, ties = outcome.sets.events, outcome.sets.ties

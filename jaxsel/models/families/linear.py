@@ -26,6 +26,7 @@ class Gaussian:
     name: ClassVar[str] = "normal"
     draws: ClassVar[tuple[str, ...]] = ("y",)
     binary: ClassVar[bool] = False
+    by_person: ClassVar[bool] = True
 
     def __call__(self, key: Array, predictor: Array) -> tuple[Array, None]:
         noise = jax.random.normal(key, predictor.shape, jnp.float64)

@@ -11,6 +11,7 @@ from jaxsel.models.concordance import concordance
 from jaxsel.models.data import Data, mean, weighted, with_offset
 from jaxsel.models.families.base import Family, PathEnd
 from jaxsel.models.families.logs import log_near_one, log_product
+from jaxsel.models.pattern import Pattern
 from jaxsel.models.products import cross_products
 from jaxsel.pytrees import record
 
@@ -25,6 +26,7 @@ class Bernoulli:
     name: ClassVar[str] = "bernoulli"
     draws: ClassVar[tuple[str, ...]] = ("y",)
     binary: ClassVar[bool] = True
+    by_person: ClassVar[bool] = True
 
     def __call__(self, key: Array, predictor: Array) -> tuple[Array, None]:
         uniform = jax.random.uniform(key, predictor.shape, jnp.float64)
@@ -32,7 +34,13 @@ class Bernoulli:
 
 
 class Logistic(Family):
-    """A 0/1 outcome with log odds equal to the linear predictor."""
+    """A 0/1 outcome with log odds equal to the linear predictor.
+
+    Attributes
+    ----------
+    repeated
+        False promises that no frequency is above 1.
+    """
 
     name = "logistic"
     title = "Logistic regression"
@@ -41,15 +49,21 @@ class Logistic(Family):
     optional = ("weights", "offset")
     distribution = Bernoulli
     path_end = PathEnd(relative=False, share=0.999)
+    repeated: bool = True
+
+    def adapted(self, pattern: Pattern) -> "Logistic":
+        return self.changed(repeated=pattern.repeated)
 
     def log_likelihood(self, outcome: Data, predictor: Array) -> Array:
         # log(1 + exp(eta)) = max(eta, 0) + log(1 + exp(-|eta|)), which never overflows.
         predictor = with_offset(predictor, outcome.offset)
         linear = outcome.y * predictor - jnp.maximum(predictor, 0.0)
         odds = jnp.exp(-jnp.abs(predictor))
-        if outcome.weights is not None:
+        if outcome.weights is not None and (self.repeated or outcome.worth is not None):
             return outcome.weights @ (linear - log_near_one(odds))
-        return linear.sum() - log_product(1 + odds)
+        return weighted(linear, outcome.weights).sum() - log_product(
+            1 + weighted(odds, outcome.weights)
+        )
 
     def null_intercept(self, outcome: Data) -> Array:
         rate = mean(outcome.y, outcome)
@@ -74,6 +88,9 @@ class Logistic(Family):
     def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:
         matrix = cross_products(design, weighted(_variance(predictor, outcome), outcome.weights))
         return matrix, jnp.diag(matrix)
+
+    def sway(self, change: Array) -> Array:
+        return jnp.abs(change).max()
 
     def row_deviances(self, data: Data, predictor: Array) -> Array:
         against = jnp.clip(

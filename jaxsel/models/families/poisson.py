@@ -79,6 +79,9 @@ class Poisson(Family):
         terms = _shortfall(outcome.data, outcome.predictor, predictor)
         return outcome.log_likelihood - weighted(terms, outcome.data.weights).sum()
 
+    def sway(self, change: Array) -> Array:
+        return jnp.abs(change).max()
+
     def saturated(self, outcome: Saturated) -> Array:
         return outcome.log_likelihood
 

@@ -15,6 +15,7 @@ from jaxsel.models.data import weighted, with_offset
 from jaxsel.models.families.logs import each_log, log_falling, sum_of_logs
 from jaxsel.models.ordering import decaying_sum, running_max, running_sum, take
 from jaxsel.models.products import cross_products
+from jaxsel.passes import in_all_lanes
 
 _PLAIN = 150.0  # predictors within this of zero need no rescaling, even in squared denominators
 _LOWEST = -1e300
@@ -43,7 +44,8 @@ class RiskSets(NamedTuple):
     ties: TiedEvents | None
     offset: Array | None = None
     before_entry: Array | None = None  # (n,) the first row at whose time a row had not entered
-    pooled: Array | None = None  # (n,) Efron: `events`, at the mean sampling weight of their tie
+    # (n,) `events`, unless all are 0 or 1. For Efron, at the mean sampling weight of their tie.
+    pooled: Array | None = None
 
     @property
     def hazard_events(self) -> Array:
@@ -58,7 +60,7 @@ class Risks:
         self.sets, self.ties, is_event = sets, sets.ties, sets.events > 0
         predictor = with_offset(predictor, sets.offset)
         fixed = lax.stop_gradient(predictor)
-        self._plain = jnp.abs(fixed).max() < _PLAIN
+        self._plain = in_all_lanes(jnp.abs(fixed).max() < _PLAIN)
         self._level, self._kept = self._levels(fixed)
         self._shifted = predictor - self._level
         if sets.people is not None:
@@ -74,12 +76,10 @@ class Risks:
 
     def log_likelihood(self) -> Array:
         events, copies = self.sets.events, self._copies
-        if self.sets.people is None:
+        if self.sets.pooled is None:
             return jnp.sum(events * self._shifted) - sum_of_logs(self.denominator)
         logs = each_log(self.denominator) if copies is None else copies.log_denominator
-        if self.sets.pooled is None:
-            return events @ (self._shifted - logs)
-        return events @ self._shifted - self.sets.pooled @ logs
+        return jnp.sum(events * self._shifted - self.sets.pooled * logs)
 
     def hazards(self) -> Array:
         """(n,) each row's part of the hazard at a predictor and an offset of 0."""

@@ -10,7 +10,7 @@ from jax import Array
 from jaxsel.models import Estimates, Problem, Terms
 from jaxsel.models.neighbours import columns_of, included_in
 from jaxsel.models.trouble import Trouble
-from jaxsel.pytrees import Values, record, static
+from jaxsel.pytrees import Values, cropped, record, static
 from jaxsel.selection.base import Selection
 from jaxsel.selection.driver import held_in
 from jaxsel.selection.penalised.adaptive import adapted
@@ -34,6 +34,10 @@ class PenaltyPath(NamedTuple):
     score: Values  # (G, L) the criterion
     se: Values  # (G, L) of a cross-validated one
     chosen: Values  # the position of the chosen penalty
+
+    def cropped(self, terms: int, columns: int) -> "PenaltyPath":
+        """Without so many last terms and columns."""
+        return self._replace(coef=cropped(self.coef, columns))
 
 
 @record

@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxsel.backend import joined
 from jaxsel.models.sweep import pick
-from jaxsel.pytrees import put
+from jaxsel.pytrees import cropped, put, when
 
 _BLOCK = 64  # rows
 _HALVINGS = 24
@@ -44,11 +44,21 @@ class Draws(NamedTuple):
         # A conditional would copy the draws even when it left them as they are.
         return lax.while_loop(lambda draws: length > len(draws.coef) * draws.stride, thin, self)
 
+    def cropped(self, terms: int, columns: int) -> "Draws":
+        """Without so many last terms and columns."""
+        return self._replace(coef=cropped(self.coef, columns), gamma=cropped(self.gamma, terms))
+
     def limits(self, level: Array, mean: Array, sd: Array) -> Array:
-        """(3, k) credible limits as `Estimates` holds them, for coefficients that vary."""
+        """(3, k) credible limits as `Estimates` holds them, for coefficients that vary.
+
+        Nothing is computed if `level` is NaN.
+        """
         shares = jnp.stack([1 - level, 1 + level]) / 2
         reach = 2 * sd / jnp.sqrt(shares[0])  # twice what Chebyshev's inequality needs
-        found = joined(lambda: self.quantiles(shares, reach, mean))
+        missing = jnp.full((2, len(mean)), jnp.nan)
+        found = joined(
+            lambda: when(~jnp.isnan(level), lambda _: self.quantiles(shares, reach, mean), missing)
+        )
         return jnp.where(sd > 0, jnp.pad(found, ((0, 1), (0, 0)), constant_values=jnp.nan), jnp.nan)
 
     def quantiles(self, shares: Array, reach: Array, centre: Array) -> Array:

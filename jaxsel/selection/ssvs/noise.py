@@ -15,6 +15,7 @@ from jax import Array, lax
 from jaxsel.models.families.logs import each_log
 
 CHAINS = 16
+_ROOM = 2**20  # the numbers that are set aside for each array
 
 _SINE = [(-1) ** j / math.factorial(2 * j + 1) for j in range(9)]  # exact to 1e-19 within pi / 4
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
@@ -37,18 +38,22 @@ def seed(key: Array) -> Array:
     return jax.random.bits(key, (), jnp.uint64)
 
 
-def split_mix(stream: Array, count: int) -> tuple[Array, Array]:
-    """The stream further on, and its next `count` numbers of 64 bits."""
-    bits = stream + _STRIDE * (1 + lax.iota(jnp.uint64, count))
+def split_mix(stream: Array, places: Array) -> Array:
+    """The numbers of 64 bits at some `places` of a stream, counted from 1."""
+    bits = stream + _STRIDE * places
     for shift, factor in _MIXERS:
         bits = (bits ^ (bits >> shift)) * factor
-    return stream + np.uint64(int(_STRIDE) * count % 2**64), bits ^ (bits >> 31)
+    return bits ^ (bits >> 31)
 
 
 def uniforms(stream: Array, *shape: int) -> tuple[Array, Array]:
-    """The stream further on, and numbers strictly between 0 and 1."""
-    stream, bits = split_mix(stream, math.prod(shape))
-    return stream, ((bits >> 12).astype(float).reshape(shape) + 0.5) * 2.0**-52
+    """The stream further on, and numbers strictly between 0 and 1.
+
+    A longer first axis only adds numbers.
+    """
+    bits = split_mix(stream, 1 + lax.iota(jnp.uint64, math.prod(shape))).reshape(shape)
+    further = stream + np.uint64(int(_STRIDE) * _ROOM % 2**64)
+    return further, ((bits >> 12).astype(float) + 0.5) * 2.0**-52
 
 
 def draw(stream: Array, chains: int, width: int, count: int) -> tuple[Array, Noise]:
@@ -63,9 +68,10 @@ def draw(stream: Array, chains: int, width: int, count: int) -> tuple[Array, Noi
         # Using both would store what they share, which takes longer than finding it again.
         return box_muller(*(uniform(math.prod(shape)) for _ in range(2)))[0].reshape(shape)
 
-    normals = normal(3, chains, width)
+    # Columns and terms come first, so that adding some as padding changes no draw.
+    normals = normal(width, 3, chains).transpose(1, 2, 0)
     trust = normal(chains), uniform(chains)
-    others = uniform(chains, count), uniform(chains), uniform(count), uniform(2)
+    others = uniform(count, chains).T, uniform(chains), uniform(count), uniform(2)
     return stream, Noise(normals, trust, *others)
 
 

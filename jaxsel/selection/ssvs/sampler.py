@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models import Estimates, Inference, Problem, Terms
-from jaxsel.pytrees import Values, blank, put, record, static
+from jaxsel.passes import DONE, in_passes
+from jaxsel.pytrees import Values, blank, put, record, static, when
 from jaxsel.selection.base import Selection
 from jaxsel.selection.ssvs.diagnostics import Diagnostics, Sums, diagnose
 from jaxsel.selection.ssvs.draws import Draws
@@ -15,7 +16,7 @@ from jaxsel.selection.ssvs.noise import CHAINS, seed
 from jaxsel.selection.ssvs.posterior import Posterior, SpikeAndSlab
 from jaxsel.selection.ssvs.surrogate import Tuning
 from jaxsel.selection.ssvs.transition import Transition
-from jaxsel.selection.ssvs.warmup import Round, adapt, first_position
+from jaxsel.selection.ssvs.warmup import Mode, Round, adapt, first_position, goes_on
 from jaxsel.status import Status
 
 _PASS = 16  # steps between updates of the sums and the draws, and in one round of warm-up
@@ -51,8 +52,19 @@ class Sampler:
     kernel: type[Transition] = static(default=Transition)
 
     def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
+        return self.along(key, problem, terms, None)[0]
+
+    def empty_trail(self, problem: Problem, terms: Terms) -> Mode:
+        """See `Sharing`."""
+        return Mode.unknown(problem)
+
+    def along(
+        self, key: Array, problem: Problem, terms: Terms, trail: Mode | None
+    ) -> tuple[Selection, Mode]:
+        """See `Sharing`."""
         posterior = self.prior.posterior(problem, terms)
-        position = first_position(posterior)
+        mode = Mode.of(posterior, trail)
+        position = first_position(posterior, mode.fit)
         origin = posterior.reported(position["coef"][0])  # sums about it lose no digits
         zero, unknown, square = jnp.zeros(()), jnp.zeros(CHAINS), jnp.zeros((len(origin),) * 2)
         totals = jnp.zeros((2, CHAINS, len(origin) + len(terms.forced)))
@@ -69,22 +81,27 @@ class Sampler:
             Draws(*room, jnp.int32(0), jnp.int32(1)),
             problem.status != Status.OK,
         )
-        run = lax.while_loop(
-            lambda run: ~run.done, lambda run: self._stage(posterior, origin, run), run
+        run = in_passes(
+            lambda run: jnp.where(run.done, DONE, self._plan(posterior, run)[2]),
+            lambda run: self._stage(posterior, origin, run),
+            run,
         )
-        return self._report(posterior, origin, run)
+        return self._report(posterior, origin, run), mode
+
+    def _plan(self, posterior: Posterior, run: _Run) -> tuple[Array, Array, Array]:
+        """Whether the next stage is warm-up, the length of a half chain after it, and its steps."""
+        warming, past = run.warming & goes_on(posterior, run.tuning, run.last), 2 * run.sums.length
+        half = jnp.where(warming, 0, jnp.maximum(past, self.shortest))
+        steps = jnp.select([run.last.number < 0, warming], [_FIRST_ROUND, _PASS], 2 * half - past)
+        return warming, half, steps
 
     def _stage(self, posterior: Posterior, origin: Array, run: _Run) -> _Run:
         """One round of warm-up, or as many draws again as have been kept so far."""
-        warming, tuning = lax.cond(
-            run.warming,
-            lambda: adapt(posterior, run.tuning, run.last, run.position),
-            lambda: (False, run.tuning),
+        warming, half, length = self._plan(posterior, run)
+        tuning = when(
+            run.warming, lambda old: adapt(posterior, old, run.last, run.position), run.tuning
         )
-        kernel = self.kernel(posterior, tuning)
-        past = 2 * run.sums.length
-        half = jnp.where(warming, 0, jnp.maximum(past, self.shortest))
-        length = jnp.select([run.last.number < 0, warming], [_FIRST_ROUND, _PASS], 2 * half - past)
+        kernel, past = self.kernel(posterior, tuning), 2 * run.sums.length
         reporter = posterior.reported(jnp.eye(len(origin)))
 
         def step(slot: Array, carry: tuple) -> tuple:
@@ -117,7 +134,8 @@ class Sampler:
 
         result = diagnose(sums, jnp.arange(sums.values.shape[2]) >= len(origin))
         rough = (result.sd_error[: len(origin)] > _SD_ERROR).any()
-        work = 4 * CHAINS * half.astype(float) * posterior.problem.design.size
+        rows = posterior.problem.design.shape[1]
+        work = 4 * CHAINS * half.astype(float) * posterior.used.sum() * rows
         polish = self.polish & rough & (work <= _POLISH_WORK) & (half < _POLISH_LENGTH)
         settled = self._settled(posterior, result) & ~polish
         done = ~warming & (settled | (2 * half > self.longest)) | jnp.isnan(rate)

@@ -40,8 +40,8 @@ class NoVariance:
         """A variance at which to look for the mode."""
         return jnp.ones(())
 
-    def start(self, mode: Array) -> Array:
-        """Where the chains start."""
+    def start(self, mode: Array, width: Array) -> Array:
+        """Where the chains start, in a model of `width` coefficients."""
         return mode
 
     def trust(
@@ -104,9 +104,9 @@ class UnknownVariance(NoVariance):
     def first_guess(self) -> Array:
         return self.problem.model.family.dispersion.outcome_units(self.problem.data)[1] ** 2
 
-    def start(self, mode: Array) -> Array:
+    def start(self, mode: Array, width: Array) -> Array:
         # With few rows to spare the mode leaves almost no error, and only dense models would fit.
-        return jnp.where(self.problem.size > 2 * len(mode), mode, self.problem.null_coef())
+        return jnp.where(self.problem.size > 2 * width, mode, self.problem.null_coef())
 
     def trust(
         self, normal: Array, uniform: Array, current: Array, share: Array, precision: Array

@@ -7,8 +7,10 @@ from jax import Array, lax
 
 from jaxsel.backend import joined
 from jaxsel.models.neighbours import approximate
-from jaxsel.models.newton import maximise
+from jaxsel.models.newton import Fit, maximise, unfitted
 from jaxsel.models.objective import Objective
+from jaxsel.models.problem import Problem
+from jaxsel.pytrees import when
 from jaxsel.selection.ssvs.noise import CHAINS
 from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Tuning, expand
@@ -27,37 +29,66 @@ class Round(NamedTuple):
     after: Array
 
 
+class Mode(NamedTuple):
+    """The mode under the slab. Priors that differ only in w, the spike or the means share it."""
+
+    precision: Array  # (k,) of the slab; -1 for a column that is not used
+    fit: Fit
+
+    @classmethod
+    def unknown(cls, problem: Problem) -> "Mode":
+        """One that no prior has."""
+        width = len(problem.design)
+        return cls(jnp.full(width, -jnp.inf), unfitted(problem, jnp.ones(width, bool)))
+
+    @classmethod
+    def of(cls, posterior: Posterior, known: "Mode | None" = None) -> "Mode":
+        """Found anew, unless it is the one that is `known`."""
+        covariate = posterior.by_column(jnp.ones_like(posterior.indicators.free))
+        precision = covariate * posterior.variance.first_guess() / posterior.slab_variance
+        marked = jnp.where(posterior.used, precision, -1.0)
+
+        def found(old: "Mode") -> "Mode":
+            objective = Objective(posterior.problem, precision=jnp.diag(precision))
+            return cls(marked, maximise(objective, old.fit.columns | True))
+
+        known = cls.unknown(posterior.problem) if known is None else known
+        return joined(lambda: when((known.precision != marked).any(), found, known))
+
+
 def first_state(posterior: Posterior) -> tuple[dict[str, Array], Tuning]:
     """A position and a tuning for a kernel that is run without warm-up."""
-    position = first_position(posterior)
+    position = first_position(posterior, Mode.of(posterior).fit)
     return position, expand(posterior, position["coef"], jnp.ones(()), jnp.array(False))
 
 
-def first_position(posterior: Posterior) -> dict[str, Array]:
-    """Chains at the mode under the slab: half with no term in, half with the significant ones."""
+def first_position(posterior: Posterior, mode: Fit) -> dict[str, Array]:
+    """Chains at the `mode`: half with no term in, half with the significant ones."""
     problem, prior = posterior.problem, posterior.indicators
     dispersion = posterior.variance.first_guess()
-    covariate = posterior.by_column(jnp.ones_like(prior.free))
-    precision = jnp.diag(covariate * dispersion / posterior.slab_variance)
-    objective = Objective(problem, precision=precision)
-    mode = joined(lambda: maximise(objective, jnp.ones_like(covariate)))
     statistic, df, _ = approximate(problem, posterior.terms, mode)
     forced = prior.w == 1
-    significant = statistic > dispersion * (df + 2 * jnp.log(len(forced)) + 2)
+    significant = statistic > dispersion * (df + 2 * jnp.log((prior.w > 0).sum(dtype=float)) + 2)
     if prior.parts is not None:
         significant |= (prior.parts & significant[:, None]).any(axis=0)
     gamma = forced | (prior.free & significant & (jnp.arange(CHAINS) % 2 == 0)[:, None])
-    coef = posterior.variance.start(mode.coef)
+    coef = posterior.variance.start(mode.coef, posterior.used.sum())
     return {"coef": jnp.tile(coef, (CHAINS, 1)), "gamma": gamma}
 
 
-def adapt(
-    posterior: Posterior, tuning: Tuning, last: Round, position: dict[str, Array]
-) -> tuple[Array, Tuning]:
-    """Whether warm-up goes on after the `last` round, and the next tuning."""
+def goes_on(posterior: Posterior, tuning: Tuning, last: Round) -> Array:
+    """Whether warm-up goes on after the `last` round."""
+    again, _ = posterior.variance.review(*last, tuning.stiffness)
+    return (last.number < 0) | again & (last.number < _MOST_ROUNDS)
+
+
+def adapt(posterior: Posterior, tuning: Tuning, last: Round, position: dict[str, Array]) -> Tuning:
+    """The tuning after the `last` round."""
     variance, first = posterior.variance, last.number < 0
-    again, stiffness = variance.review(*last, tuning.stiffness)
-    again = first | again & (last.number < _MOST_ROUNDS)
+    again, (_, stiffness) = (
+        goes_on(posterior, tuning, last),
+        variance.review(*last, tuning.stiffness),
+    )
     stiffness = jnp.where(first, 1.0, jnp.where(again, stiffness, tuning.stiffness))
     # The first surrogate, at a mode, is improved even when it was good enough.
     tuning = lax.cond(
@@ -68,6 +99,4 @@ def adapt(
     rate = jnp.where(last.number == 0, 1 - _STILL_REFUSED * (1 - last.rate), last.rate)
     share, stretches, widening = variance.allowance(rate, position["gamma"].sum() / CHAINS)
     information = (1 - jnp.where(again, 0.0, widening)) * tuning.information
-    return again, tuning._replace(
-        information=information, tempered_share=share, stretches=stretches
-    )
+    return tuning._replace(information=information, tempered_share=share, stretches=stretches)

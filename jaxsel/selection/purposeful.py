@@ -1,4 +1,4 @@
-"""Rules that begin with a screen: univariable and purposeful selection, and the fixed model."""
+"""Purposeful selection."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -6,12 +6,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsel.models import Fit, Problem, Terms, fit_columns, term_tests
+from jaxsel.models import Fit, Problem, Terms, term_tests
 from jaxsel.models.dispersion import Test
-from jaxsel.models.estimates import estimates
-from jaxsel.models.neighbours import columns_of, included_in
+from jaxsel.models.neighbours import included_in
 from jaxsel.pytrees import Values, record, static
-from jaxsel.selection.base import Selection
 from jaxsel.selection.driver import (
     Move,
     Rule,
@@ -22,50 +20,6 @@ from jaxsel.selection.driver import (
     held_in,
     watched_changes,
 )
-
-
-@record
-class FixedModel:
-    """Fit the given terms and select nothing."""
-
-    included: Values  # (T,)
-
-    def __call__(self, key: Array, problem: Problem, terms: Terms) -> Selection:
-        columns = columns_of(problem, terms, self.included)
-        fit = fit_columns(problem, columns)
-        result = estimates(problem, fit, columns)
-        selected = included_in(problem, terms, fit.columns)
-        return Selection(selected & problem.model.usable(result.status), result, {}, fit=fit)
-
-
-def _with_parts(terms: Terms, passed: Array, outside: Array) -> Array:
-    """The terms that passed, and the parts of the interactions among them."""
-    return passed | (outside & held_in(terms, passed))
-
-
-@record
-class Screening(Rule):
-    """Test each term alone beside the forced ones, then fit together those that pass."""
-
-    offered: Values
-    alpha: Values
-    test: Test = static()
-
-    def max_steps(self, count: int) -> int:
-        return 2
-
-    def start(self, problem: Problem, terms: Terms) -> tuple[Array, Array]:
-        return terms.forced, jnp.array(True)
-
-    def move(self, problem: Problem, terms: Terms, fit: Fit, memory: Array) -> Move:
-        outside = memory & self.offered & ~terms.forced
-        remove: Test = self.test if problem.model.family.quadratic else "wald"
-        tests = term_tests(problem, terms, fit, outside, self.test, remove)
-        passed = outside & (tests.df > 0) & (tests.log_p <= jnp.log(self.alpha))
-        passed = _with_parts(terms, passed, outside)
-        step = Step.of(actions(enter=passed, leave_out=outside & ~passed), tests)
-        stop = jnp.where(memory, Stop.RUNNING, Stop.FINISHED)
-        return Move(passed, stop, step, tests.trouble, jnp.array(False))
 
 
 class _Phase(IntEnum):
@@ -106,13 +60,11 @@ class PurposefulRule(Rule):
         outside = admitting & memory.waiting
         leaving = ~admitting & memory.open & inside & ~held_in(terms, inside)
         log_stay = jnp.log(self.alpha_stay)
-        tests = term_tests(
-            problem, terms, fit, outside | leaving, self.test, self.test, True, log_stay
-        )
+        tests = term_tests(problem, terms, fit, outside | leaving, self.test, self.test, log_stay)
 
         level = jnp.where(screening, self.alpha_screen, self.alpha_readmit)
         passed = outside & (tests.df > 0) & (tests.log_p <= jnp.log(level))
-        passed = _with_parts(terms, passed, self.offered & ~inside)
+        passed |= self.offered & ~inside & held_in(terms, passed)
         weakest = first_of(tests.log_p, leaving & (tests.log_p > log_stay))
         changes = watched_changes(problem, terms, fit.columns, tests.change / fit.coef)
         confounds = changes.max(axis=1) > self.max_change
