@@ -1,7 +1,7 @@
 """The errors that jaxsel raises for input it cannot use."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 
@@ -48,3 +48,9 @@ def require(condition: object, message: str) -> None:
     """Raise `InputError` unless `condition` holds."""
     if not condition:
         raise InputError(message)
+
+
+def require_known(kind: str, name: object, known: Collection[object]) -> None:
+    """Raise `InputError` unless `name` is among `known`. The message is made only then."""
+    if not isinstance(name, Hashable) or name not in known:
+        raise InputError(unknown(kind, name, known))

@@ -25,7 +25,7 @@ from typing import (
     runtime_checkable,
 )
 
-from jaxsel.errors import InputError, require, unknown
+from jaxsel.errors import InputError, require, require_known, unknown
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -223,7 +223,7 @@ def takes_options(function: Callable[P, R]) -> Callable[P, R]:
         for name, value in given.items():
             if name not in names:
                 raise UnknownOption(f"{function.__name__}(): {unknown('option', name, names)}")
-            if name in options:
+            if name in options and value is not options[name].default:
                 _check(name, options[name].kind, value)
         return function(*arguments, **among(group, given) | given)
 
@@ -241,11 +241,10 @@ class UnknownOption(InputError, TypeError):
 
 def _check(name: str, kind: Any, value: Any) -> None:
     """Refuse a value that would otherwise be taken for another, as "no" would for true."""
-    literals = [part for part in (kind, *get_args(kind)) if get_origin(part) is Literal]
     if value is None and type(None) in get_args(kind):
         return
-    if literals:
-        require(value in get_args(literals[0]), unknown(name, value, get_args(literals[0])))
+    if literals := [part for part in (kind, *get_args(kind)) if get_origin(part) is Literal]:
+        require_known(name, value, get_args(literals[0]))
     elif kind is bool:
         require(value in (True, False), f"`{name}` is True or False, not {value!r}.")
     elif kind in (int, int | None):

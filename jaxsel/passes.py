@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel import backend
+from jaxsel.pytrees import choose
 
 T = TypeVar("T")
 
@@ -25,6 +26,13 @@ def in_all_lanes(condition: Array) -> Array:
 
 
 in_all_lanes.def_vmap(lambda _, batched, conditions: (in_all_lanes(conditions.all()), False))
+
+
+def unless_known(needed: Array, find: Callable[[], T], known: T) -> T:
+    """``find()`` if it is `needed`, or else `known`. Side by side, it runs if any lane needs it."""
+    if not backend.side_by_side.value:
+        return lax.cond(needed, find, lambda: known)
+    return lax.cond(in_all_lanes(~needed), lambda: known, lambda: choose(needed, find(), known))
 
 
 def in_passes(stage: Callable[[T], Array], step: Callable[[T], T], state: T) -> T:
@@ -48,7 +56,9 @@ def in_passes(stage: Callable[[T], Array], step: Callable[[T], T], state: T) -> 
     def regrouped(size: int, batched: list, given: list, states: T) -> tuple[T, T]:
         axes = jax.tree.map(lambda has: 0 if has else None, batched[0])
         states = jax.tree.map(
-            lambda a, has: a if has else jnp.broadcast_to(a, (size, *a.shape)), states, batched[1]
+            lambda a, has: a if has else jnp.broadcast_to(a, (size, *jnp.shape(a))),
+            states,
+            batched[1],
         )
 
         def due(states: T) -> Array:

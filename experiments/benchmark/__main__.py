@@ -1,6 +1,7 @@
 """Time jaxsel beside its peers, and check that their answers agree. Linux only."""
 
 import argparse
+import os
 import re
 import sys
 from dataclasses import replace
@@ -9,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.benchmark import studies
-from experiments.benchmark.cells import CELLS, Cell, verdict
+from experiments.benchmark.cells import CELLS, OTHER, Cell, verdict
 from experiments.benchmark.race import Timing, disagreement, race
 
 
@@ -47,14 +48,18 @@ def main() -> None:
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--replicates", type=int, help="for every cell of arrays")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--other", type=Path, help="race this checkout, in place of the peers")
     parser.add_argument("--out", type=Path, default=Path("results/benchmark.csv"))
     options, table = parser.parse_args(), []
     for cell in CELLS:
         if re.search(options.only, cell.name):
             if options.replicates and cell.interface == "arrays":
                 cell = replace(cell, replicates=options.replicates)
+            if options.other:
+                os.environ["OTHER_JAXSEL"] = str(options.other.resolve())
+                cell = replace(cell, only=(OTHER,), targets={OTHER: 1 / 1.1})
             table += show(rows(cell, race(cell, options.device, options.cores, options.rounds)))
-    if re.search(options.only, "studies"):
+    if re.search(options.only, "studies") and not options.other:
         table += show(studies.rows(options.device))
     options.out.parent.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(table).to_csv(options.out, index=False)

@@ -15,6 +15,7 @@ _PEERS = {
 }
 #: Not packages that do the job, so the general target does not apply to them.
 YARDSTICKS = ("numba", "one coxph.fit", "imports")
+OTHER = "other checkout"
 FOLDS = 10  # of a lasso, which every entrant deals out to the rows in turn
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from experiments.benchmark import data
-from experiments.benchmark.cells import FOLDS, Cell
+from experiments.benchmark.cells import FOLDS, OTHER, Cell
 
 Arrays = dict[str, np.ndarray]
 #: Does some replicates. Gives their number, and the coefficients or inclusions of the first few.
@@ -166,7 +166,10 @@ def peer(fit: Callable, arrays: Arrays) -> Work:
 def main(folder: Path, name: str, device: str) -> None:
     """Answer each line of input with a pass."""
     cell, arrays = data.read(folder)
-    if name == "jaxsel":
+    if name == OTHER:
+        os.environ["PYTHONPATH"] = os.environ["OTHER_JAXSEL"]  # for commands
+        sys.path.insert(0, os.environ["OTHER_JAXSEL"])
+    if name in ("jaxsel", OTHER):
         work = ours(cell, arrays, folder, device)
     elif name == "adelie paths":
         work = _adelie(cell, arrays)

@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from experiments.benchmark import data
-from experiments.benchmark.cells import Cell
+from experiments.benchmark.cells import OTHER, Cell
 from jaxsel.selection.ssvs.noise import CHAINS
 
 ROOT = Path(__file__).parents[2]
-_IN_PYTHON = ("jaxsel", "statsmodels", "numba", "adelie paths", "imports")
+_IN_PYTHON = ("jaxsel", OTHER, "statsmodels", "numba", "adelie paths", "imports")
 _ENOUGH_SECONDS = 4
 _ABSENT = ("there is no package called", "ModuleNotFoundError")
 
@@ -90,7 +90,7 @@ def race(
                 return True
             errors.seek(0)
             text = errors.read()
-            if not any(words in text for words in _ABSENT):
+            if timing.name != OTHER and not any(words in text for words in _ABSENT):
                 raise RuntimeError(f"{timing.name} failed in {cell.name}:\n{text}")
             errors.truncate(0)
             return False
@@ -109,12 +109,12 @@ def race(
                 continue
             running.append((timing, process))
             if one_pass(timing, process) and cell.method == "ssvs":
-                shape = CHAINS if timing.name == "jaxsel" else 1, -1, 2 * cell.p
+                shape = CHAINS if timing.name in ("jaxsel", OTHER) else 1, -1, 2 * cell.p
                 timing.ess = smallest_ess(np.fromfile(folder / "draws").reshape(shape))
         for _ in range(rounds):
             for timing, process in running:
                 spent = sum(one["seconds"] for one in timing.passes[1:])
-                compiles = timing.name in ("jaxsel", "numba")
+                compiles = timing.name in ("jaxsel", OTHER, "numba")
                 if timing.passes and spent + (0 if compiles else timing.cold) < _ENOUGH_SECONDS:
                     one_pass(timing, process)
         for timing, process in running:

@@ -17,7 +17,7 @@ from jaxsel.batch.progress import counting
 from jaxsel.batch.tasks import Task, Tasks, unstacked
 from jaxsel.data.dataset import Dataset, Source, load_dataset
 from jaxsel.data.notices import Notice
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require, require_known
 from jaxsel.options import AnalysisOptions, takes_options
 from jaxsel.selection import (
     ABE,
@@ -79,7 +79,7 @@ def calibrate(
         times, offset and sampling weight.
         ``"coin_flip"`` is the paper's, for logistic models: it makes half of the rows events.
     """
-    require(scheme in get_args(NullScheme), unknown("scheme", scheme, get_args(NullScheme)))
+    require_known("scheme", scheme, get_args(NullScheme))
     check_replicates("replicates", replicates, least=2)
     require(
         options["imputations"] is None and options["imputation"] is None,

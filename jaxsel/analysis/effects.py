@@ -16,7 +16,7 @@ from jaxsel.analysis.alone import fit_submodels
 from jaxsel.analysis.contrasts import COLUMNS, Fitted, combine, with_ratios
 from jaxsel.analysis.quantities import Quantities, Quantity, short
 from jaxsel.data.dataset import Dataset
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require, require_known
 from jaxsel.status import WITH_ESTIMATES
 
 _QUARTILES = (0.25, 0.5, 0.75)
@@ -276,7 +276,7 @@ def checked_units(dataset: Dataset, per: Mapping[str, float] | None) -> dict[str
     for wanted, unit in (per or {}).items():
         alike = [name for name in known if name.casefold() == str(wanted).casefold()]
         name = alike[0] if len(alike) == 1 else wanted
-        require(name in known, unknown("variable in `per`", name, known))
+        require_known("variable in `per`", name, known)
         require(
             not (known[name].levels or known[name].curved),
             f"`per` has no effect for {name!r}, which is not a straight line in a number.",

@@ -1,5 +1,6 @@
 """One replicate's recorded steps or draws, in a form for people."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,9 +51,17 @@ def steps_table(
             rows.append(
                 [cell[0], action.name.lower(), names[cell[1]], *test, change, protected, reason]
             )
-    table = pd.DataFrame(rows, columns=_COLUMNS)
-    table["step"] = table["step"].rank(method="dense").astype(int)
-    return table
+    numbers = {turn: j + 1 for j, turn in enumerate(dict.fromkeys(row[0] for row in rows))}
+    if not rows:
+        return _no_steps().copy()
+    return pd.DataFrame([[numbers[turn], *rest] for turn, *rest in rows], columns=_COLUMNS)
+
+
+@cache
+def _no_steps() -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns=_COLUMNS).astype({"step": int})
 
 
 def draws_of(history: Any, intercepts: int) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from pydantic import ValidationError, model_validator
 from jaxsel.analysis.baseline import Baseline, Steps
 from jaxsel.analysis.equation import ROLE_OPTIONS, Equation
 from jaxsel.data.saved import Saved, SavedRecipe, SavedVariable
-from jaxsel.errors import InputError, require, unknown
+from jaxsel.errors import InputError, require, require_known
 from jaxsel.models.families import FAMILIES
 
 KIND, FORMAT = "jaxsel model", 1
@@ -113,10 +113,10 @@ def read_json(path: str | PathLike) -> tuple[Equation, dict[str, Any]]:
 
 
 def _restored(saved: _File) -> Equation:
-    require(saved.family in FAMILIES, unknown("family", saved.family, FAMILIES))
+    require_known("family", saved.family, FAMILIES)
     family, recipe, baseline = FAMILIES[saved.family](), saved.recipe.restored(), None
     for role in saved.roles:
-        require(role in ROLE_OPTIONS, unknown("role", role, ROLE_OPTIONS))
+        require_known("role", role, ROLE_OPTIONS)
     if "ties" in saved.roles:
         family = family.with_ties(str(saved.roles["ties"]))
     columns = [column for term in recipe.terms for column in recipe.columns(term)]

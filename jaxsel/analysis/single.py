@@ -249,7 +249,8 @@ def select_in(
     searches = [search or partial(select_alone, dataset, method, level, seed)]
     if method.selects and len(dataset.columns) < dataset.n_used:
         searches.append(partial(select_alone, dataset, Full(), level, seed))
-    runs = in_order(partial(_run, dataset), searches, dataset.hardware.workers)
+    work, workers = partial(_run, dataset), dataset.hardware.workers
+    runs = in_order(work, searches, workers) if len(searches) > 1 else map(work, searches)
     (found, restated), *others = runs
     estimates, status = found.estimates, Status(found.estimates.status)
     told: dict[str, Any] = {"steps": steps_table(None, layout, model.intercepts)}
@@ -261,15 +262,18 @@ def select_in(
 
     in_model = found.selected[layout.arrays.of_column]
     shown = np.pad(in_model, (model.intercepts, 0), constant_values=True)
-    table, centred = (
-        coefficient_table(dataset, e, level)[shown | (e.coef != 0)]
-        for e in (estimates, restated.estimates)
-    )
+
+    def tables(first: Selection, second: Selection, shown: np.ndarray) -> list[pd.DataFrame]:
+        own = [run.estimates for run in (first, second)[: 1 + (second is not first)]]
+        made = [coefficient_table(dataset, e, level, shown | (e.coef != 0)) for e in own]
+        return [made[0], made[-1].copy()]
+
+    table, centred = tables(found, restated, shown)
     coef, full, full_centred, whole = estimates.coef, None, None, None
     if not method.selects:
         full, full_centred = (table, centred) if method.offered(layout).all() else (None, None)
     elif others and others[0][0].estimates.status in WITH_ESTIMATES:
-        full, full_centred = (coefficient_table(dataset, run.estimates, level) for run in others[0])
+        full, full_centred = tables(*others[0], np.ones_like(shown))
         table, centred = (
             table.join(full.add_prefix("full_")),
             centred.join(full_centred.add_prefix("full_")),

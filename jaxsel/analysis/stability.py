@@ -21,7 +21,7 @@ from jaxsel.batch.limits import check_replicates
 from jaxsel.batch.progress import counting
 from jaxsel.data.dataset import Source, load_dataset
 from jaxsel.data.notices import Notice
-from jaxsel.errors import DataError, require, unknown
+from jaxsel.errors import DataError, require, require_known
 from jaxsel.options import AnalysisOptions, takes_options
 from jaxsel.selection import Backward, Method
 from jaxsel.status import Status, count_causes
@@ -160,7 +160,7 @@ def stability(
     pair_test_level
         Pairs of terms are flagged when a chi-squared test of independence falls below this.
     """
-    require(scheme in get_args(Scheme), unknown("scheme", scheme, get_args(Scheme)))
+    require_known("scheme", scheme, get_args(Scheme))
     sized = scheme != "bootstrap" and rows is None
     require(sized or fraction is None, "These resamples have their size: leave `fraction` unset.")
     fraction = 0.5 if fraction is None else fraction

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ from jaxsel.models import Estimates
 from jaxsel.models.significance import resolve_test
 
 
-def coefficient_table(dataset: Dataset, estimates: Estimates, level: float) -> pd.DataFrame:
-    """A row for every column."""
+def coefficient_table(
+    dataset: Dataset, estimates: Estimates, level: float, shown: Any = slice(None)
+) -> pd.DataFrame:
+    """A row for every column, or for those that are `shown`."""
     lower, upper = intervals(estimates, level)
     columns = {"coef": estimates.coef, "se": estimates.se, "p": p_values(estimates)}
     columns |= {"lower": lower, "upper": upper}
@@ -24,7 +27,8 @@ def coefficient_table(dataset: Dataset, estimates: Estimates, level: float) -> p
             ratios = np.exp([estimates.coef, lower, upper])
         ratios[:, : dataset.model.intercepts] = np.nan
         columns |= dict(zip((ratio, "ratio_lower", "ratio_upper"), ratios, strict=True))
-    return pd.DataFrame(columns, pd.Index(dataset.columns, name="column"))
+    index = pd.Index(dataset.columns, name="column")[shown]
+    return pd.DataFrame(np.column_stack(list(columns.values()))[shown], index, list(columns))
 
 
 def term_table(dataset: Dataset, tests: Mapping[str, np.ndarray], penalised: bool) -> pd.DataFrame:

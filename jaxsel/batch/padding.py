@@ -4,7 +4,8 @@ Padding changes only the order of sums. How much there is depends on nothing but
 and a replicate's number, so that more replicates never change the digits of earlier ones.
 """
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,7 +20,7 @@ _MOST_COLUMNS = 127  # that are padded
 _LEAST_ROWS, _LEAST_ROWS_IF_WIDE = 512, 128
 _FINE_STEPS = 8  # in each doubling
 _GRID_STEP = 4
-_COMPILING = 10_000_000  # takes about as long as applying a few methods to this many cells
+_COMPILING = 30_000_000  # takes about as long as applying a few methods to this many cells
 _WEIGHTED = 1.2  # the cost of a row that has a weight
 _FEWEST_SHARED = 32
 
@@ -81,7 +82,8 @@ class Room(NamedTuple):
         """As much of it as would go unnoticed. A user's own code is never shown any padding."""
         if (method is not None and not method.pads) or not model.family.takes("weights"):
             return Room()
-        if not identify((type(model.family), type(method))).ours:
+        kinds: tuple[Any, Any] = type(model.family), type(method)
+        if not _ours(*kinds):
             return Room()
         return self if method is None or method.pads_columns else Room(self.rows)
 
@@ -138,6 +140,11 @@ class Room(NamedTuple):
         if self.columns is None:
             return found
         return found.cropped(self.columns - len(layout.terms), self.columns - len(layout.columns))
+
+
+@lru_cache(maxsize=64)
+def _ours(family: Any, method: Any) -> bool:
+    return identify((family, method)).ours
 
 
 def _power_of_two(least: int) -> int:

@@ -6,7 +6,7 @@ from dataclasses import MISSING, Field, fields, make_dataclass
 from typing import Annotated, Any
 
 from jaxsel.cli.options import number, panel, split
-from jaxsel.errors import InputError, require, unknown
+from jaxsel.errors import InputError, require, require_known
 from jaxsel.selection import METHODS, Method
 from jaxsel.selection.options import kinds
 
@@ -56,7 +56,7 @@ class _Builder:
         names = names or (["ssvs" if "w" in given else "backward"] if given else [])
         methods, unused, axes = [], set(given), {}
         for name in names:
-            require(name in _KNOWN, unknown("method", name, _KNOWN))
+            require_known("method", name, _KNOWN)
             settings: dict[str, Any] = {}
             for field in fields(_KNOWN[name]):
                 if field.name in _NOT_HERE and level:

@@ -170,9 +170,9 @@ def _complete(
     gaps = {name: np.isnan(values) for name, values in columns.items() if np.isnan(values.sum())}
     none = np.zeros(len(table.frame), bool)
     incomplete = np.any([*gaps.values(), none], axis=0)
-    missing = pd.DataFrame(gaps, index=table.frame.index)[incomplete]
+    missing = np.array([gap[incomplete] for gap in gaps.values()]).T
     names = np.array(list(gaps), object)
-    reasons = ["missing " + ", ".join(names[row]) for row in missing.to_numpy(bool)]
+    reasons = ["missing " + ", ".join(names[row]) for row in missing]
     counts = ", ".join(f"{name!r} in {gap.sum()}" for name, gap in gaps.items())
     if (~incomplete).sum() < 2:
         detail = f" Values are missing from {counts}." if gaps else ""
@@ -185,7 +185,7 @@ def _complete(
         if incomplete.mean() > _MANY_DROPPED and (incomplete & ~lost).any():
             message += " To keep rows that lack only covariates, pass imputations=20."
         table.notices.append(Notice("rows_dropped", message, tuple(gaps)))
-    dropped = pd.Series(reasons, missing.index, object)
+    dropped = pd.Series(reasons, table.frame.index[incomplete], object)
     for name, values in weights.items():
         if (zero := (values == 0) & ~incomplete).any():
             dropped = pd.concat([dropped, pd.Series(f"{name} is 0", table.frame.index[zero])])

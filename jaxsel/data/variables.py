@@ -243,9 +243,9 @@ def _cells(table: Table, name: str, numeric: bool = False, written: bool = False
     numbers, doubtful = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
     numbers[typed] = [number(texts[j]) for j in np.flatnonzero(typed)]
     spelt = np.flatnonzero(present & ~typed)
-    numbers[spelt], doubtful[spelt] = read_texts(
-        [texts[j] for j in spelt], table.decimal, table.sep
-    )
+    if len(spelt):
+        words = [texts[j] for j in spelt]
+        numbers[spelt], doubtful[spelt] = read_texts(words, table.decimal, table.sep)
     if declared:
         coded = np.array([not numeric and bool(_CODE.fullmatch(text)) for text in texts], bool)
         present &= coded | ~np.isin(numbers, [_declared_number(text) for text in declared])

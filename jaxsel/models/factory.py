@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from jaxsel.errors import InputError, require, unknown
+from jaxsel.errors import InputError, require, require_known
 from jaxsel.models.data import ROLES
 from jaxsel.models.families import FAMILIES, Family, Ties
 from jaxsel.models.problem import Model
@@ -21,9 +21,9 @@ def make_model(
 ) -> Model:
     """Check the options, each of which must be able to take effect in data with these `roles`."""
     choices = ("stop", "continue", "firth")
-    require(on_separation in choices, unknown("on_separation", on_separation, choices))
+    require_known("on_separation", on_separation, choices)
     if not isinstance(family, Family):
-        require(isinstance(family, str) and family in FAMILIES, unknown("family", family, FAMILIES))
+        require_known("family", family, FAMILIES)
         family = FAMILIES[family]()
     try:
         hash(family)

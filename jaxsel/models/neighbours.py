@@ -12,7 +12,8 @@ from jaxsel.models.problem import Problem
 from jaxsel.models.sweep import ALIASED, border, pick, pivot, sweep
 from jaxsel.models.terms import Terms
 from jaxsel.models.wald import wald_tests
-from jaxsel.pytrees import Values, blank, put, when
+from jaxsel.passes import unless_known
+from jaxsel.pytrees import Values, blank, put
 from jaxsel.status import Status
 
 _SHORT_STEP = 0.5
@@ -125,8 +126,8 @@ def refit(problem: Problem, terms: Terms, fit: Fit, wanted: Array, adding: bool)
         other = fit_columns(problem, columns, guess, penalised=larger)
         base = fit
         if adding and problem.model.firth:
-            smaller = partial(fit_columns, problem, fit.columns, penalised=larger)
-            base = when((larger != fit.columns).any(), lambda own: smaller(own.guess()), fit)
+            smaller = partial(fit_columns, problem, fit.columns, fit.guess(), penalised=larger)
+            base = unless_known((larger != fit.columns).any(), smaller, fit)
         block = pick(terms.columns, term) + problem.model.intercepts
         statistic = _block(other, block, pick(terms.filled, term) & larger[block]).statistic
         residual_df = None

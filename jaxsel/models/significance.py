@@ -16,7 +16,8 @@ from jaxsel.models.tails import chi_squared_log_p, f_log_p
 from jaxsel.models.terms import Terms
 from jaxsel.models.trouble import Trouble
 from jaxsel.models.wald import wald_tests
-from jaxsel.pytrees import Values, record, static, when
+from jaxsel.passes import unless_known
+from jaxsel.pytrees import Values, record, static
 from jaxsel.status import Status
 
 
@@ -126,11 +127,12 @@ def term_tests(
     ):
         for_test = ~taking("score", "wald") & wanted & (df > 0)
         if contest is not None and not problem.model.firth:
+            asked = for_test
 
-            def narrowed(asked: Array) -> Array:
+            def narrowed() -> Array:
                 return asked & contest[1](*ratio_bounds(problem, fit, quadratic), df)
 
-            for_test = when(contest[0] & for_test.any(), narrowed, for_test)
+            for_test = unless_known(contest[0] & asked.any(), narrowed, asked)
         needed = for_test
         if exact_above is not None:
             doubtful = chi_squared_log_p(statistic, df, max_df) > exact_above

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxsel.analysis.result import Analysis
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require_known
 from jaxsel.files import check_outputs, write_atomically
 from jaxsel.report.document import Document
 from jaxsel.report.export import to_dict
@@ -47,7 +47,7 @@ def figures(result: Any) -> dict[str, "Figure"]:
 def save_figures(result: Any, folder: str | PathLike, kind: str) -> list[Path]:
     """A file for each figure, named after it."""
     kinds = ("pdf", "svg", "png")
-    require(kind in kinds, unknown("kind of file", kind, kinds))
+    require_known("kind of file", kind, kinds)
     files: dict[Path, Figure] = {}
     for name, figure in figures(result).items():
         stem = re.sub(r"[^\w.]+", "-", name.lower()).strip("-.")[:100]

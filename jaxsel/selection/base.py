@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkab
 import numpy as np
 from jax import Array
 
-from jaxsel.errors import InputError, require, unknown
+from jaxsel.errors import InputError, require, require_known
 from jaxsel.models import Estimates, Fit, Layout, Model, Problem, Terms
 from jaxsel.models.terms import TermName
 from jaxsel.pytrees import Values
@@ -164,7 +164,7 @@ class Method(ABC):
         """The method with some of its settings changed."""
         known = [field.name for field in fields(self)]
         for name in options:
-            require(name in known, unknown("key", name, known))
+            require_known("key", name, known)
         return replace(self, **options)
 
     def repeated(self) -> "Method":

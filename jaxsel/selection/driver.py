@@ -14,8 +14,8 @@ from jaxsel.models.neighbours import columns_of, included_in, toggle
 from jaxsel.models.newton import Guess, unfitted
 from jaxsel.models.sweep import pick
 from jaxsel.models.trouble import Trouble
-from jaxsel.passes import DONE, in_passes
-from jaxsel.pytrees import Values, blank, choose, cropped, put, when
+from jaxsel.passes import DONE, in_passes, unless_known
+from jaxsel.pytrees import Values, blank, choose, cropped, put
 from jaxsel.selection.base import Selection
 from jaxsel.status import Status
 
@@ -208,15 +208,15 @@ def _must_fit(state: _Search) -> Array:
 def _next_fit(problem: Problem, state: _Search) -> tuple[Fit, Trail | None]:
     """The fit after the last move. It is computed only if it is not known already."""
 
-    def fitted(_: Fit) -> Fit:
+    def fitted() -> Fit:
         return fit_columns(problem, state.columns, state.guess)
 
     moved, new = _has_moved(state), _must_fit(state)
     if (trail := state.trail) is None:
-        return when(new, fitted, state.fit), None
+        return unless_known(new, fitted, state.fit), None
     place = trail.place
     toggled, known = jax.tree.map(lambda stack: pick(stack, place), trail[:2])
-    fit = when(new, fitted, choose(moved, known, state.fit))
+    fit = unless_known(new, fitted, choose(moved, known, state.fit))
     adds = new & (place < len(trail.toggled))
     stacks = put(trail[:2], place, choose(adds, (state.toggled, fit), (toggled, known)))
     return fit, Trail(*stacks, jnp.where(adds, place + 1, trail.length), place + moved)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require, require_known
 
 
 class Default(float):
@@ -36,7 +36,7 @@ def check(field: dataclasses.Field, value: Any) -> None:
     if value is None and type(None) in allowed:
         return
     if choices := [c for kind in allowed if get_origin(kind) is Literal for c in get_args(kind)]:
-        require(value in choices, unknown(name, value, choices))
+        require_known(name, value, choices)
     elif allowed == (bool,):
         require(isinstance(value, bool | np.bool_), f"`{name}` is true or false, not {value!r}.")
     elif within := field.metadata.get("within"):

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr
 
-from jaxsel.errors import InputError, require, unknown
+from jaxsel.errors import InputError, require, require_known, unknown
 from jaxsel.pytrees import Values, record, static
 from jaxsel.simulate.margins import Margin
 
@@ -43,7 +43,7 @@ class Copula:
         matrix = np.eye(len(names))
         for first, second, value in correlations:
             for name in (first, second):
-                require(name in names, unknown("drawn covariate", name, names))
+                require_known("drawn covariate", name, names)
             require(first != second, f"{first!r} cannot be correlated with itself.")
             i, j = names.index(first), names.index(second)
             matrix[i, j] = matrix[j, i] = value

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxsel.errors import StudyError, require, unknown
+from jaxsel.errors import StudyError, require, require_known, unknown
 from jaxsel.files import resolved
 from jaxsel.study import grids
 from jaxsel.study.estimands import named_models, with_values
@@ -162,7 +162,7 @@ class Study:
     def _assign(self, variant: Variant) -> None:
         bases = dict.fromkeys(scenario.base for scenario in self.scenarios)
         for name in variant.scenarios or ():
-            require(name in bases, unknown("scenario", name, bases))
+            require_known("scenario", name, bases)
         for scenario in self.scenarios:
             if variant.scenarios is None or scenario.base in variant.scenarios:
                 shared = sorted(set(variant.parameters) & set(scenario.parameters))
@@ -178,7 +178,7 @@ class Study:
         named_models(scenario, variants)
         if self.benchmark is not None:
             names = [variant.name for variant in variants]
-            require(self.benchmark in names, unknown("benchmark method", self.benchmark, names))
+            require_known("benchmark method", self.benchmark, names)
             require(names.count(self.benchmark) == 1, "The benchmark must have only one setting.")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require, require_known, unknown
 from jaxsel.study.records import Label, Outline
 
 _OF_A_COLUMN = ("bias", "rmse", "coverage")
@@ -31,7 +31,7 @@ class Display:
         )
         known = list(axes(result.manifest.scenarios))
         for axis in filter(None, [x, *(panels or ())]):
-            require(axis in known, unknown("axis", axis, known))
+            require_known("axis", axis, known)
         require(x not in (panels or ()), f"{x!r} cannot be both the x axis and a panel's.")
         for measure in measures or ():
             rows_of(result, measure)
@@ -102,7 +102,7 @@ def rows_of(result: Any, measure: str) -> pd.DataFrame:
         known = table["statistic"].unique()
         of_a_term = not term and statistic in set(result.estimates["statistic"])
         require(statistic in known or not of_a_term, f"Name the term too, as in '{statistic}:age'.")
-        require(statistic in known, unknown("measure", statistic, known))
+        require_known("measure", statistic, known)
         table = table[table["statistic"] == statistic]
     if term or statistic == "selected":
         require(term in set(table["term"]), unknown("term", term, table["term"].unique()))

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxsel.analysis.single import select_in
 from jaxsel.data.dataset import INTERCEPT, Dataset, load_dataset
 from jaxsel.data.reading import read_table
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require, require_known
 from jaxsel.options import ReadingOptions, declared
 from jaxsel.selection import Fixed, Full
 from jaxsel.simulate import Resampled
@@ -73,7 +73,7 @@ def completed(spec: Mapping[str, Any], keys: ScenarioKeys, dataset: Dataset) -> 
         "Matched sets are used as they are, so their size cannot be set.",
     )
     if isinstance(keys.effects, str):
-        require(keys.effects in _FITS, unknown("kind of effects", keys.effects, _FITS))
+        require_known("kind of effects", keys.effects, _FITS)
         own = keys.outcome.get("distribution") == _OWN
         implied |= _fitted(dataset, keys, own)
         spec = {

@@ -13,7 +13,7 @@ from jaxsel.batch.executor import replicate_key
 from jaxsel.batch.imputing import chain_of, impute
 from jaxsel.batch.jobs import SelectEach
 from jaxsel.batch.tasks import Tasks
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require, require_known
 from jaxsel.models import Data, Layout, Model
 from jaxsel.selection import Selection
 from jaxsel.simulate.covariates import factors
@@ -39,9 +39,7 @@ def build_gaps(table: Any, covariates: Covariates, layout: Layout) -> Gaps | Non
         with place(names):
             keys = parse(MissingKeys, entry if isinstance(entry, Mapping) else {"share": entry})
             for name in covariates.spelt_out([names]):
-                require(
-                    name in covariates.variables, unknown("covariate", name, covariates.variables)
-                )
+                require_known("covariate", name, covariates.variables)
                 weights = {name if k == "itself" else k: w for k, w in keys.depends_on.items()}
                 for term in weights:
                     factors(term, [*covariates.names, OUTCOME])

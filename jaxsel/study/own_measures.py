@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxsel.errors import StudyError, require, unknown
+from jaxsel.errors import StudyError, require, require_known
 from jaxsel.models import Data, Layout
 from jaxsel.study.covariates import Covariates
 from jaxsel.study.outcomes import Outcome
@@ -65,7 +65,7 @@ class OwnMeasures:
         )
         named = tuple(name for name in wanted if name not in functions)
         for name in named:
-            require(name in _NAMED, unknown("measure", name, _NAMED))
+            require_known("measure", name, _NAMED)
         if not set(named) & set(_RISKS):
             return cls(functions, named, layout, None)
         require(hasattr(outcome.draw, "sd"), "A risk needs a normal outcome.")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxsel import simulate
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require, require_known
 from jaxsel.simulate.designs import Design
 from jaxsel.study import schema
 from jaxsel.study.covariates import Covariates
@@ -41,7 +41,7 @@ def build_design(
     options: dict[str, Any] = dict(parse(kind, rest))
     if "match" in options:
         for name in options["match"]:
-            require(name in covariates.names, unknown("covariate", name, covariates.names))
+            require_known("covariate", name, covariates.names)
         options["match"] = tuple(options["match"].items())
     if "cases" in options:
         plain = outcome.binary is not False and "time" not in (outcome.roles or ())

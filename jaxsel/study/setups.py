@@ -10,7 +10,7 @@ from jaxsel.batch.jobs import SelectEach
 from jaxsel.batch.limits import check_fits
 from jaxsel.batch.tasks import Task
 from jaxsel.data.splines import place_knots, restricted_cubic
-from jaxsel.errors import InputError, require, unknown
+from jaxsel.errors import InputError, require, require_known
 from jaxsel.models import Data, Layout, Model
 from jaxsel.study.missing import CompleteCases, ImputeAndSelect
 from jaxsel.study.records import Records
@@ -139,7 +139,7 @@ def _with_splines(layout: Layout, splines: dict[str, Any]) -> Layout:
     ]
     groups = {term: [layout.columns[j] for j in members] for term, members in layout.terms.items()}
     for name, wanted in splines.items():
-        require(name in single, unknown("numeric term outside any interaction", name, single))
+        require_known("numeric term outside any interaction", name, single)
         width = len(place_knots(name, np.arange(200.0), wanted)) - 1
         groups[name] = [f"{name}[spline {j + 1}]" for j in range(width)]
     columns = [column for members in groups.values() for column in members]

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import gammaln
 
-from jaxsel.errors import require, unknown
+from jaxsel.errors import require_known
 from jaxsel.models.concordance import concordance
 from jaxsel.models.data import Data, weighted, with_offset
 from jaxsel.models.families.base import Family, PathEnd
@@ -102,7 +102,7 @@ class Cox(Family):
         self.ties = ties
 
     def with_ties(self, ties: str) -> "Cox":
-        require(ties in get_args(Ties), unknown("ties", ties, get_args(Ties)))
+        require_known("ties", ties, get_args(Ties))
         return self.changed(ties=ties)
 
     def adapted(self, pattern: Pattern) -> "Cox":

@@ -4,7 +4,6 @@ Each risk set is summed on the scale of its own highest risk where the predictor
 so nothing overflows however far one row lies from the rest.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -116,10 +115,7 @@ class Risks:
         return self.sets.events * (design - means) - self.risk * expected
 
     def _running(self, values: Array, reverse: bool = False) -> Array:
-        general = partial(decaying_sum, values, self._kept, reverse)
-        if self.sets.starts is not None or values.ndim > 1:
-            return general()
-        return lax.cond(self._plain, lambda: lax.cumsum(values, reverse=reverse), general)
+        return decaying_sum(values, self._kept, reverse)
 
     def _over_ties(self, values: Array) -> Array:
         assert self.ties is not None

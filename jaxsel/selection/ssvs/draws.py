@@ -1,6 +1,7 @@
 """The draws that a run keeps, in bounded room, and their quantiles."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,7 +9,8 @@ from jax import Array, lax
 
 from jaxsel.backend import joined
 from jaxsel.models.sweep import pick
-from jaxsel.pytrees import cropped, put, when
+from jaxsel.passes import unless_known
+from jaxsel.pytrees import cropped, put
 
 _BLOCK = 64  # rows
 _HALVINGS = 24
@@ -56,9 +58,8 @@ class Draws(NamedTuple):
         shares = jnp.stack([1 - level, 1 + level]) / 2
         reach = 2 * sd / jnp.sqrt(shares[0])  # twice what Chebyshev's inequality needs
         missing = jnp.full((2, len(mean)), jnp.nan)
-        found = joined(
-            lambda: when(~jnp.isnan(level), lambda _: self.quantiles(shares, reach, mean), missing)
-        )
+        find = partial(self.quantiles, shares, reach, mean)
+        found = joined(lambda: unless_known(~jnp.isnan(level), find, missing))
         return jnp.where(sd > 0, jnp.pad(found, ((0, 1), (0, 0)), constant_values=jnp.nan), jnp.nan)
 
     def quantiles(self, shares: Array, reach: Array, centre: Array) -> Array:

@@ -69,7 +69,7 @@ def draw(stream: Array, chains: int, width: int, count: int) -> tuple[Array, Noi
         return box_muller(*(uniform(math.prod(shape)) for _ in range(2)))[0].reshape(shape)
 
     # Columns and terms come first, so that adding some as padding changes no draw.
-    normals = normal(width, 3, chains).transpose(1, 2, 0)
+    normals = lax.optimization_barrier(normal(width, 3, chains)).transpose(1, 2, 0)
     trust = normal(chains), uniform(chains)
     others = uniform(count, chains).T, uniform(chains), uniform(count), uniform(2)
     return stream, Noise(normals, trust, *others)

@@ -1,5 +1,6 @@
 """Run the SSVS kernel on one data set: adapt, freeze, then sample until the errors are small."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -7,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsel.models import Estimates, Inference, Problem, Terms
-from jaxsel.passes import DONE, in_passes
-from jaxsel.pytrees import Values, blank, put, record, static, when
+from jaxsel.passes import DONE, in_passes, unless_known
+from jaxsel.pytrees import Values, blank, put, record, static
 from jaxsel.selection.base import Selection
 from jaxsel.selection.ssvs.diagnostics import Diagnostics, Sums, diagnose
 from jaxsel.selection.ssvs.draws import Draws
@@ -98,9 +99,8 @@ class Sampler:
     def _stage(self, posterior: Posterior, origin: Array, run: _Run) -> _Run:
         """One round of warm-up, or as many draws again as have been kept so far."""
         warming, half, length = self._plan(posterior, run)
-        tuning = when(
-            run.warming, lambda old: adapt(posterior, old, run.last, run.position), run.tuning
-        )
+        adapted = partial(adapt, posterior, run.tuning, run.last, run.position)
+        tuning = unless_known(run.warming, adapted, run.tuning)
         kernel, past = self.kernel(posterior, tuning), 2 * run.sums.length
         reporter = posterior.reported(jnp.eye(len(origin)))
 

@@ -10,7 +10,7 @@ from jaxsel.models.neighbours import approximate
 from jaxsel.models.newton import Fit, maximise, unfitted
 from jaxsel.models.objective import Objective
 from jaxsel.models.problem import Problem
-from jaxsel.pytrees import when
+from jaxsel.passes import unless_known
 from jaxsel.selection.ssvs.noise import CHAINS
 from jaxsel.selection.ssvs.posterior import Posterior
 from jaxsel.selection.ssvs.surrogate import Tuning, expand
@@ -48,12 +48,13 @@ class Mode(NamedTuple):
         precision = covariate * posterior.variance.first_guess() / posterior.slab_variance
         marked = jnp.where(posterior.used, precision, -1.0)
 
-        def found(old: "Mode") -> "Mode":
+        def found() -> "Mode":
             objective = Objective(posterior.problem, precision=jnp.diag(precision))
-            return cls(marked, maximise(objective, old.fit.columns | True))
+            return cls(marked, maximise(objective, jnp.ones_like(covariate)))
 
-        known = cls.unknown(posterior.problem) if known is None else known
-        return joined(lambda: when((known.precision != marked).any(), found, known))
+        if known is None:
+            return joined(found)
+        return joined(lambda: unless_known((known.precision != marked).any(), found, known))
 
 
 def first_state(posterior: Posterior) -> tuple[dict[str, Array], Tuning]:
