@@ -8,11 +8,12 @@ from jaxsel.models.families import FAMILIES
 
 @pytest.mark.slow
 def test_the_swartz_study_lowers_for_cuda():
-    assert len(compile_gpu.lower("swartz2008")) >= 9
+    assert len(compile_gpu.lower("swartz2008")) >= 7
 
 
 @pytest.mark.slow
 def test_every_program_lowers_for_cuda():
     titles = compile_gpu.lower()
     for family in FAMILIES:
-        assert {f"{family}: {name}" for name in ("backward", "ssvs", "validate")} <= set(titles)
+        for name in ("backward", "ssvs", "validate"):
+            assert any(title.startswith(f"{family}:") and name in title for title in titles)

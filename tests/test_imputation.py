@@ -11,6 +11,7 @@ from sklearn.linear_model import Lasso
 
 import jaxsel
 from jaxsel.errors import InputError
+from jaxsel.study.setups import Setup
 
 FOLDER = Path(__file__).parent / "reference" / "imputation"
 STACK, ESTIMATES, TESTS, STEPS = (
@@ -178,3 +179,15 @@ def test_a_study_pairs_complete_cases_imputation_and_the_whole_data():
 def test_refusals(frame, options, message):
     with pytest.raises(InputError, match=message):
         jaxsel.select(frame, **MODELS["logistic"] | options)
+
+
+def test_compare_passes_its_cycles_on(monkeypatch):
+    studies = []
+    monkeypatch.setattr("jaxsel.study.compare.run", lambda study, *_, **__: studies.append(study))
+    frame = pd.read_csv(jaxsel.example_path()).drop(columns="years")
+    frame.loc[::5, "age"] = None
+    frame["smoking"] += " (self-reported)"
+    frame.loc[::7, "smoking"] = None
+    jaxsel.compare(frame, outcome="stroke", methods=[jaxsel.Full()], imputations=2, cycles=3)
+    scenario = studies[0].scenarios[0]
+    assert Setup.of(scenario, studies[0].methods(scenario)[-1]).job().cycles == 3

@@ -15,7 +15,7 @@ from support import part, simulated
 import jaxsel
 from jaxsel.backend import for_one_core, joined
 from jaxsel.batch.program import Program
-from jaxsel.models.products import cross_products
+from jaxsel.models.products import _circle, cross_products
 from jaxsel.selection.ssvs.noise import box_muller
 
 marks = pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="needs no marked calls")
@@ -28,7 +28,8 @@ def test_cross_products(float64, width, count, weigh):
     rows, weights = rng.normal(size=(width, count)), rng.normal(size=count) if weigh else None
     with for_one_core(True):
         found = jax.jit(cross_products)(rows, weights)
-    assert_allclose(found, (rows * weights if weigh else rows) @ rows.T, atol=1e-10)
+    for sums in (found, jax.jit(_circle)(rows, weights)):  # which later versions of JAX use
+        assert_allclose(sums, (rows * weights if weigh else rows) @ rows.T, atol=1e-10)
 
 
 def test_box_and_mullers_normals(float64):

@@ -149,10 +149,57 @@ def test_a_grid_shares_its_search_and_a_top_up_gives_the_same_digits(monkeypatch
     jaxsel.run(grid("full", sizes=[41], **normal), 2)
     compiled = program._cached.cache_info().misses
     jaxsel.run(study := grid("full", sizes=[41, 53], **normal), 30, out=tmp_path, workers=1)
-    assert program._cached.cache_info().misses == compiled + 1  # the simulator
+    assert program._cached.cache_info().misses == compiled
     topped_up, fresh = jaxsel.run(study, 90, out=tmp_path), jaxsel.run(study, 90, chunk_size=7)
     for name, table in fresh.tables.items():
         assert_frame_equal(topped_up[name], table, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"sample": {"size": 300}},
+        {"sample": {"design": "case_control", "cases": 40, "controls": 270}},
+        pytest.param(
+            {"sample": {"size": 700}, "outcome": {"distribution": "weibull", "entry": [0, 1]}},
+            marks=slow,
+        ),
+    ],
+)
+def test_one_simulator_draws_the_data_of_each_shape(monkeypatch, keys):
+    covariates = {"x": {"count": "$p"}, "g": {"distribution": "categorical"}}
+    covariates["g"]["probabilities"] = [0.5, 0.3, 0.2]
+    keys = keys | {
+        "covariates": covariates,
+        "grid": {"p": [3, 11]},
+        "effects": {"x2": 1, "g[1]": 1},
+    }
+    keys["correlations"] = [{"between": ["x", "g"], "ar1": 0.5}]
+    study = grid("full", **keys)
+    study.replicate(0, 5)
+    compiled = program._cached.cache_info().misses
+    shared = study.replicate(1, 5)
+    assert program._cached.cache_info().misses == compiled
+    monkeypatch.setattr(padding, "_COMPILING", 0)
+    assert_frame_equal(shared, study.replicate(1, 5), rtol=1e-13, atol=1e-14)
+
+
+@slow
+def test_padded_columns_change_no_study(monkeypatch):
+    keys = {"covariates": {"x": {"count": "$p"}}, "grid": {"p": [3, 6]}, "sample": {"size": 80}}
+    study = grid("stepwise", "purposeful", "ssvs", outcome={"distribution": "normal"}, **keys)
+    ours, exact = with_and_without(monkeypatch, lambda: jaxsel.run(study, 10))
+    for name, table in exact.tables.items():
+        assert_close(ours[name], table)
+
+
+@slow
+def test_padding_changes_no_calibration(monkeypatch):
+    frame, roles = example("conditional_logistic", rows=99)
+    ours, exact = with_and_without(
+        monkeypatch, lambda: jaxsel.calibrate(frame, methods=jaxsel.Backward(0.3), **roles)
+    )
+    assert_close(ours.terms, exact.terms)
 
 
 def test_a_users_code_sees_no_padding():

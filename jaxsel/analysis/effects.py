@@ -226,7 +226,7 @@ class Effects:
         """Rows and events by level, among those with the subgroup's levels of any factors."""
         data, family = self.dataset.data, self.dataset.model.family
         turns = len(levels) // len(data.y)  # of imputations, over which they are averaged
-        rows = np.tile(np.ones(len(data.y)) if data.weights is None else data.weights, turns)
+        rows = np.tile(data.counts(), turns)
         rows, y = rows / turns, np.tile(data.y, turns)
         for partner, value in held.items():
             if partner.levels and value in range(len(partner.levels)):

@@ -60,7 +60,7 @@ class Survival:
 def _hazards(dataset: Dataset, coef: np.ndarray) -> Hazards:
     """Time is on the scale of 2 less the Kaplan-Meier curve, which no late event dominates."""
     data = dataset.data
-    copies = np.ones(len(data.y)) if data.weights is None else data.weights
+    copies = data.counts()
     room, job = room_for_one(dataset), _FindHazards(dataset.specialised())
     padded = room.alone(data)
     g = 2 - KaplanMeier.of(data.time, data.y, copies, data.entry).before(padded.time)

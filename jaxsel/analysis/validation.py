@@ -83,7 +83,7 @@ def validate(
     notices = [n for n in whole.notices if n.kind != "few_events"]
     dataset, forecast = _forecast(model, table, whole, rows, settings["horizon"])
     data, count, level = dataset.data, settings["resamples"], settings["level"]
-    own = np.ones(dataset.n_used) if data.weights is None else data.weights
+    own = data.counts()
     drawn = bootstrap_weights(dataset, settings["seed"])
 
     def weights(number: int) -> np.ndarray:

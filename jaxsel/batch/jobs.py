@@ -25,7 +25,8 @@ from jaxsel.status import Status
 class Select:
     """Apply a `Task` to each replicate, which is its data, its number and any validation sample.
 
-    With `tested`, the summary gets the test of each term of a maximum likelihood fit.
+    With `tested`, the summary gets the test of each term of a maximum likelihood fit. A
+    level of NaN spares the work that only those tests and the intervals need.
     """
 
     model: Model
@@ -62,7 +63,8 @@ class Select:
                     included_in(problem, terms, fit.columns),
                     resolve_test(problem.model, None),
                 )
-                tests = removal_tests(problem, terms, fit, inside, test)
+                wanted = inside if task.level is None else inside & ~jnp.isnan(task.level)
+                tests = removal_tests(problem, terms, fit, wanted, test)
                 found = {
                     "statistic": tests.statistic,
                     "df": tests.df * inside,

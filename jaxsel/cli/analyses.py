@@ -152,7 +152,8 @@ def compare(
     methods, _ = settings.build(data.columns)
     options |= {"size": size, "replicates": replicates, "seed": seed, "out": out}
     truth = split(true_terms, data.columns) if true_terms else None
-    output.show(jaxsel.compare(table, methods=methods or None, true_terms=truth, **options))
+    result = jaxsel.compare(table, methods=methods or None, true_terms=truth, **options)
+    output.show(result, "summary")
 
 
 COMMANDS = (fit, select, stability, calibrate, compare)

@@ -34,11 +34,6 @@ def split(values: list[str] | None, whole: Any = ()) -> list[str]:
     return [item for item in items if item]
 
 
-def numbers(name: str, values: list[str] | None) -> list[float]:
-    """A list of numbers."""
-    return [number(name, item) for item in split(values)]
-
-
 def number(name: str, text: str, kind: type = float) -> Any:
     try:
         return kind(text)
@@ -62,9 +57,6 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
-        from jaxsel.batch.cache import keep_programs
-
-        keep_programs()
         built = {
             name: kind(**{f.name: values.pop(f.name) for f in fields(kind)})
             for name, kind in groups.items()

@@ -29,14 +29,12 @@ class OutputOptions:
 
             Store(folder).check_beside([self.report, self.csv])
 
-    def show(self, result: Any) -> None:
-        """Print, then write the files."""
+    def show(self, result: Any, table: str = "table") -> None:
+        """Print, then write the files. `table` names the main one."""
         import json
 
         print(json.dumps(result.to_dict(), allow_nan=False) if self.json else result)
         if self.csv:
-            write_atomically(
-                self.csv, to_csv(result.table if hasattr(result, "table") else result.summary)
-            )
+            write_atomically(self.csv, to_csv(getattr(result, table)))
         if self.report:
             result.report(self.report)

@@ -120,6 +120,10 @@ class Data(NamedTuple):
         """(n,) the frequencies alone."""
         return self.weights if self.worth is None else jnp.rint(self.weights / self.worth)
 
+    def counts(self) -> np.ndarray:
+        """(n,) `weights`, or else ones, of data on the host."""
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
     def roles(self) -> dict[str, Values]:
         """The `ROLES` that these data have."""
         return {name: a for name, a in self._asdict().items() if name in ROLES and a is not None}

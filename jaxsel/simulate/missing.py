@@ -5,13 +5,13 @@ from typing import Protocol
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jaxsel.models import Data
+from jaxsel.models.families.logistic import intercept_for
 from jaxsel.pytrees import Values, record, static
 from jaxsel.simulate.covariates import combine
 from jaxsel.simulate.population import OUTCOME, People
-
-_HALVINGS, _REACH = 40, 40.0
 
 
 class Missingness(Protocol):
@@ -33,13 +33,7 @@ class Mechanism:
 
     def __call__(self, key: Array, people: People) -> Array:
         score = combine({OUTCOME: people.y} | people.covariates, self.weights)
-
-        def halve(_: Array, ends: Array) -> Array:
-            low = jax.nn.sigmoid(ends.mean() + score).mean() < self.share
-            return jnp.where(jnp.stack([low, ~low]), ends.mean(), ends)
-
-        ends = jnp.stack([-_REACH - score.max(), _REACH - score.min()])
-        intercept = lax.fori_loop(0, _HALVINGS, halve, ends).mean()
+        intercept = intercept_for(self.share, score, Data(None, people.y))
         return jax.random.uniform(key, score.shape, float) < jax.nn.sigmoid(intercept + score)
 
 

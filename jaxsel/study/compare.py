@@ -77,7 +77,7 @@ def compare(
         methods = [method for method in methods if not method.refusal(model)]
         if dataset.n_used <= len(dataset.columns):
             methods = [method for method in methods if not method.needs_full_fit]
-    source = Path(settings["data"]).name
+    source = Path(settings["data"])
     analysis = ("firth", "robust", "on_separation", "centre_products")
     sparse: dict[str, Any] = {
         "name": "like_data",
@@ -112,7 +112,7 @@ def compare(
         note += " Event times are exponential, as in the results that were already in this folder."
     study = Study(
         name="compare",
-        title=f"Methods on data like {source}",
+        title=f"Methods on data like {source.name if source.suffix else 'yours'}",
         note=" ".join([note, *(notice.message for notice in dataset.notices)]),
         scenarios=scenarios,
         methods=entries,

@@ -16,7 +16,7 @@ from jaxsel.batch.tasks import Tasks
 from jaxsel.errors import require, require_known
 from jaxsel.models import Data, Layout, Model
 from jaxsel.selection import Selection
-from jaxsel.simulate.covariates import factors
+from jaxsel.simulate.covariates import Derived, Resampled, Source, factors
 from jaxsel.simulate.missing import Mechanism, Mechanisms, Missingness, Patterns
 from jaxsel.simulate.population import OUTCOME
 from jaxsel.study.covariates import Covariates
@@ -110,7 +110,7 @@ class ImputeAndSelect:
 
     @classmethod
     def of(
-        cls, model: Model, count: int, cycles: int, layout: Layout, gaps: Gaps
+        cls, model: Model, count: int, cycles: int, layout: Layout, gaps: Gaps, source: Source
     ) -> "ImputeAndSelect":
         """For one scenario."""
         require(model.family.unit is None, "The imputation models do not allow for matching.")
@@ -122,7 +122,7 @@ class ImputeAndSelect:
         for term, members in layout.terms.items():
             own = [layout.columns[j] for j in members]
             if own[0] in names and lost[members[0]]:
-                levels = len(own) == 1 or not any("spline" in c or "(" in c for c in own)
+                levels = len(own) == 1 or _are_levels(own, source)
                 require(levels, f"A study cannot impute {term!r}, whose columns are not levels.")
                 incomplete.append(range(names.index(own[0]), names.index(own[-1]) + 1))
         chain_of(incomplete, len(names), cycles)
@@ -146,3 +146,12 @@ class ImputeAndSelect:
         return SelectEach(self.model)(
             tasks, (data._replace(x=x[:, 0], imputed=Data(x, None)), number)
         )
+
+
+def _are_levels(columns: list[str], source: Source) -> bool:
+    """Whether a term's columns mark the levels of a factor. Only a user's data have others."""
+    source = source.source if isinstance(source, Derived) else source
+    if not isinstance(source, Resampled):
+        return True
+    values = source.table[:, list(map(source.names.index, columns))]
+    return bool(np.isin(values, (0, 1)).all() and (values.sum(axis=1) <= 1).all())

@@ -75,7 +75,12 @@ class Setup:
             return self._selection()
         if variant.imputations:
             return ImputeAndSelect.of(
-                self.model, variant.imputations, variant.cycles, self.layout, gaps
+                self.model,
+                variant.imputations,
+                variant.cycles,
+                self.layout,
+                gaps,
+                self.scenario.population.covariates,
             )
         require(
             variant.method.counts_weights and self.model.family.takes("weights"),

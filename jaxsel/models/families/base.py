@@ -180,7 +180,7 @@ class Family(ABC):
 
     def information_count(self, data: Data) -> tuple[int, str]:
         """How much there is to estimate from, and what it is a count of."""
-        rows = np.ones(len(data.y)) if data.weights is None else data.weights
+        rows = data.counts()
         rows = rows if data.sampling_weights is None else rows * (data.sampling_weights > 0)
         if not self.binary:
             return int(rows.sum()), "rows"

@@ -62,7 +62,7 @@ class OwnCurves:
     @classmethod
     def of(cls, data: Data, predictor: np.ndarray) -> "OwnCurves":
         """For the model that gives the rows of `data` this `predictor`."""
-        rows = np.ones(len(data.y)) if data.weights is None else data.weights
+        rows = data.counts()
         events = Steps.of(data, rows * data.y, rows * np.exp(predictor), censoring=False)
         return cls(events, Steps.of(data, rows * (1 - data.y), rows, censoring=True))
 

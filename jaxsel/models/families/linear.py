@@ -62,7 +62,7 @@ class Linear(Family):
     path_end = PathEnd(share=0.999)
 
     def imitate(self, data: Data, predictor: np.ndarray, width: int) -> dict[str, Any]:
-        rows = np.ones(len(data.y)) if data.weights is None else data.weights
+        rows = data.counts()
         sd = np.sqrt(rows @ (data.y - predictor) ** 2 / (rows.sum() - width))
         return {"distribution": Gaussian.name, "sd": float(sd)}
 

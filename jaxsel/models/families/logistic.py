@@ -69,13 +69,7 @@ class Logistic(Family):
         rate = mean(outcome.y, outcome)
         if outcome.offset is None:
             return jnp.log(rate / (1 - rate))
-
-        def halve(_: Array, ends: Array) -> Array:
-            low = mean(jax.nn.sigmoid(ends.mean() + outcome.offset), outcome) < rate
-            return jnp.where(jnp.stack([low, ~low]), ends.mean(), ends)
-
-        ends = jnp.log(rate / (1 - rate)) - jnp.stack([outcome.offset.max(), outcome.offset.min()])
-        return lax.fori_loop(0, _HALVINGS, halve, ends).mean()
+        return intercept_for(rate, outcome.offset, outcome)
 
     def evaluate(self, outcome: Data, predictor: Array) -> tuple[Array, Array]:
         whole = with_offset(predictor, outcome.offset)
@@ -110,6 +104,17 @@ class Logistic(Family):
         predictor = with_offset(predictor, data.offset)
         brier = mean((data.y - jax.nn.sigmoid(predictor)) ** 2, data)
         return {"concordance": concordance(predictor, data), "brier": brier}
+
+
+def intercept_for(rate: Array, offset: Array, data: Data) -> Array:
+    """What to add to the log odds `offset` (n,) for a mean risk of `rate` in the rows of `data`."""
+
+    def halve(_: Array, ends: Array) -> Array:
+        low = mean(jax.nn.sigmoid(ends.mean() + offset), data) < rate
+        return jnp.where(jnp.stack([low, ~low]), ends.mean(), ends)
+
+    ends = jnp.log(rate / (1 - rate)) - jnp.stack([offset.max(), offset.min()])
+    return lax.fori_loop(0, _HALVINGS, halve, ends).mean()
 
 
 def _variance(predictor: Array, data: Data) -> Array:
