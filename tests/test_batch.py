@@ -65,7 +65,11 @@ def test_candidates_limit_a_method():
     assert (result.selected == [False, True, False, True, False]).all()
 
 
-@pytest.mark.parametrize("method", [jaxsel.Stepwise(), jaxsel.SSVS(draws=8192)], ids=str)
+@pytest.mark.parametrize(
+    "method",
+    [jaxsel.Stepwise(), pytest.param(jaxsel.SSVS(draws=8192), marks=pytest.mark.slow)],
+    ids=str,
+)
 def test_the_accelerator_path_gives_the_same_results(monkeypatch, method):
     """Whole chunks under one vmap, as on a GPU."""
     arrays = part(ARRAYS, slice(3))

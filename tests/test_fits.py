@@ -14,6 +14,7 @@ from scipy.special import logsumexp, softmax
 from support import REFERENCE, part, reference, simulated
 
 import jaxsel
+from jaxsel.models.performance import performance
 from jaxsel.models.tails import chi_squared_log_p, f_log_p
 
 R = reference("r")
@@ -79,8 +80,9 @@ def test_cox_matches_survival(ties):
     result = jaxsel.fit(frame, family="cox", ties=ties, terms=list(x), **roles)
     assert_allclose(result.table["se"], R[ties]["strata"]["se"], rtol=1e-6)
     assert result.log_likelihood == approx(R[ties]["strata"]["loglik"])
-    options = {"family": "cox", "ties": ties, "terms": list(x), "method": jaxsel.Full(), **roles}
-    found = jaxsel.stability(frame, resamples=2, **options).performance["apparent"]
+    with jax.enable_x64(True):
+        measure = jax.jit(performance, static_argnums=1)
+        found = measure(result.dataset.data, result.dataset.model, result.table["coef"].to_numpy())
     assert found["concordance"] == approx(R[ties]["strata"]["concordance"])
 
 

@@ -48,7 +48,8 @@ def main() -> None:
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--replicates", type=int, help="for every cell of arrays")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--other", type=Path, help="race this checkout, in place of the peers")
+    parser.add_argument("--other", type=Path, help="a checkout of jaxsel to race too")
+    parser.add_argument("--no-peers", action="store_true", help="with --other, race nothing else")
     parser.add_argument("--out", type=Path, default=Path("results/benchmark.csv"))
     options, table = parser.parse_args(), []
     for cell in CELLS:
@@ -57,9 +58,10 @@ def main() -> None:
                 cell = replace(cell, replicates=options.replicates)
             if options.other:
                 os.environ["OTHER_JAXSEL"] = str(options.other.resolve())
-                cell = replace(cell, only=(OTHER,), targets={OTHER: 1 / 1.1})
+                peers = () if options.no_peers else cell.peers
+                cell = replace(cell, only=(*peers, OTHER), targets=cell.targets | {OTHER: 1 / 1.1})
             table += show(rows(cell, race(cell, options.device, options.cores, options.rounds)))
-    if re.search(options.only, "studies") and not options.other:
+    if re.search(options.only, "studies") and not options.no_peers:
         table += show(studies.rows(options.device))
     options.out.parent.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(table).to_csv(options.out, index=False)

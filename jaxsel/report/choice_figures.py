@@ -36,7 +36,7 @@ def _penalty_axis(axes: Axes, result: Result) -> None:
 
 def _path(result: Result, path: pd.DataFrame) -> Figure:
     dataset, first = result.dataset, result.dataset.model.intercepts
-    x, view = dataset.data.x(dataset)
+    x, view = dataset.data.x, dataset.effects_view()
     if view is not None:  # inside an interaction, an effect is shown at its partners' stated values
         x, path = (
             x @ np.linalg.inv(view)[first:, first:],

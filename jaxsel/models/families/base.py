@@ -24,6 +24,7 @@ _FROM_LIKELIHOOD = {
     "evaluate",
     "information",
     "sway",
+    "separable",
     "saturated",
     "path_end",
     "by_rows",
@@ -226,6 +227,10 @@ class Family(ABC):
         _, curvature = jax.linearize(lambda eta: self.evaluate(outcome, eta)[1], predictor)
         matrix = -times(jax.vmap(curvature)(design), design.T)
         return matrix, jnp.diag(matrix)
+
+    def separable(self, outcome: Outcome) -> bool:
+        """Whether `outcome` is `Data`, and the log-likelihood is a weighted sum over its rows."""
+        return False
 
     def sway(self, change: Array) -> Array:
         """A bound on how far a `change` (rows,) of the predictor moves any outcome's log odds.

@@ -83,6 +83,9 @@ class Logistic(Family):
         matrix = cross_products(design, weighted(_variance(predictor, outcome), outcome.weights))
         return matrix, jnp.diag(matrix)
 
+    def separable(self, outcome: Data) -> bool:
+        return isinstance(outcome, Data)
+
     def sway(self, change: Array) -> Array:
         return jnp.abs(change).max()
 
