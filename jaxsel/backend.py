@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import jax
@@ -89,11 +90,17 @@ def tuned() -> bool:
 def own_settings(**others: Any) -> Iterator[None]:
     """In this thread, use float64 and JAX's default arithmetic, whatever the caller has set."""
     with ExitStack() as stack:
-        for name, value in (_SETTINGS | others).items():
-            setting: Any = jax.config._value_holders.get(name)
-            if callable(setting) and setting.value != value:
+        for setting, value in _known_settings(**others):
+            if setting.value != value:
                 stack.enter_context(setting(value))
         yield
+
+
+@cache
+def _known_settings(**others: Any) -> list[tuple[Any, Any]]:
+    known: Any = jax.config._value_holders
+    wanted = (_SETTINGS | others).items()
+    return [(known[name], value) for name, value in wanted if callable(known.get(name))]
 
 
 def cpu_options(one_core: bool, hasty: bool) -> dict[str, Any]:

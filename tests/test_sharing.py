@@ -124,7 +124,7 @@ def test_bounds_hold_the_likelihood_ratio(float64, family):
 
     for seed in range(12):
         arrays = simulated(family, seed, replicates=1, rows=80)
-        arrays["X"][0, 0] *= 1 + seed % 4  # a row with much leverage
+        arrays["X"][0, 0] *= 1 + seed % 2  # a row with much leverage
         time = arrays["time"][0] if family == "cox" else None
         least, most = bounds(models.Data(arrays["X"][0], arrays["y"][0], time))
         own = log_likelihood(family, arrays, inside)

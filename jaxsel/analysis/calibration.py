@@ -1,7 +1,7 @@
 """Null calibration (Swartz, Yu and Shete, 2008): what each method selects when nothing is true."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Unpack, get_args
 
@@ -33,6 +33,7 @@ from jaxsel.simulate.null import NullScheme
 from jaxsel.status import count_causes
 
 _PAPER_W = (0.25, 0.4, 0.5, 0.6)
+_CHUNK = 64  # on a CPU, so that the slowest methods still show their progress
 
 
 @dataclass(frozen=True, repr=False)
@@ -174,7 +175,9 @@ def _select_in_null(
 ) -> list[Selection]:
     """Each method's selections, stacked over the replicates."""
     model, common = dataset.specialised(), stream(seed, "shared")
-    rooms, tasks = [], []
+    hardware, rooms, tasks = dataset.hardware, [], []
+    if hardware.in_turn:
+        hardware = replace(hardware, chunk_size=_CHUNK * len(hardware.devices))
     for method, setting in variants:
         Task.of(method, dataset.layout, model, None)  # refuses, in the names of the real layout
         rooms.append(room := Room.for_many(*dataset.data.x.shape).allowed(model, method))
@@ -187,7 +190,7 @@ def _select_in_null(
         data = rooms[group[0]].alone(dataset.data)
         shared = Tasks.of([tasks[j] for j in group]), data, stream(seed, "null")
         job, numbers = SelectInNull(model, scheme), partial(np.array, dtype=np.uint32)
-        return Work(job, shared, numbers, replicates, dataset.hardware)
+        return Work(job, shared, numbers, replicates, hardware)
 
     groups, runs = Tasks.grouped(tasks, rooms), {}
     works = list(map(work, groups))

@@ -13,7 +13,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxsel.backend import own_settings
 from jaxsel.batch import progress
 from jaxsel.batch.hardware import Hardware
 from jaxsel.batch.program import Job, Program
@@ -74,7 +73,7 @@ def pieces(replicates: int, chunk: int, workers: int) -> list[range]:
 
 def to_host(results: Any, count: int) -> Any:
     """The first `count` rows of a program's outputs, as NumPy arrays."""
-    with own_settings():
+    with jax.transfer_guard_device_to_host("allow"):
         return jax.tree.map(lambda values: np.asarray(values)[:count], results)
 
 
@@ -111,6 +110,8 @@ class Work:
         parts = in_order(part_of, self._pieces, self._workers)
         with progress.counting("replicates", replicates) as advance, closing(parts):
             for piece, part in zip(self._pieces, parts, strict=True):
+                if len(piece) == replicates:
+                    return jax.tree.map(np.array, part)
                 if results is None:
                     results = jax.tree.map(
                         lambda a: np.empty((replicates, *a.shape[1:]), a.dtype), part

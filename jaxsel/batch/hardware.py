@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from jaxsel.errors import InputError, require
 
 _CPU_CHUNK_BYTES = 4 * 2**20  # large enough to hide a call's overhead, small enough to stay cached
-_CPU_CHUNK = 512
+_CPU_CHUNK = 1024
 _GPU_SHARE = 0.5  # of the device's memory, for all threads together
 _GPU_CHUNK = 2**14
 _UNKNOWN_MEMORY = 8 * 2**30  # too much for a card only costs halving the chunk
@@ -30,6 +30,11 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = float) -> np.ndarra
     room = np.empty(size + 64, np.uint8)
     start = -room.ctypes.data % 64
     return room[start : start + size].view(dtype).reshape(shape)
+
+
+def is_aligned(values: np.ndarray) -> bool:
+    """Whether an array is like those of `aligned_empty`."""
+    return values.flags.c_contiguous and values.ctypes.data % 64 == 0
 
 
 @dataclass(frozen=True)

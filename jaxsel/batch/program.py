@@ -16,7 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxsel import backend
 from jaxsel.batch import cache, progress
-from jaxsel.batch.hardware import Hardware, aligned_empty
+from jaxsel.batch.hardware import Hardware, aligned_empty, is_aligned
 from jaxsel.batch.identity import Identity, identify
 from jaxsel.pytrees import blank, nbytes, put
 
@@ -58,6 +58,7 @@ class Program:
         # JAX knows a traced job by equality, which misses a change in what a user's code reads.
         self._traced = jax.jit(lambda shared, one: job(shared, one))
         self._lock = threading.Lock()
+        self._buffers = threading.local()
         self._built: _Built | None = None
 
     @staticmethod
@@ -116,17 +117,35 @@ class Program:
                     self._built = self._fitting(smaller)
 
     def _in_chunks(self, built: _Built, shared: Any, batch: Any, count: int) -> Any:
+        common, arrays = jax.tree.leaves(shared), jax.tree.leaves(batch)
+
         def part(start: int) -> Any:
             size = min(built.chunk, count - start)
-            rows = jax.tree.map(lambda a: _resized(a, start, size, built.chunk), batch)
+            rows = [self._placed(j, a, start, size, built.chunk) for j, a in enumerate(arrays)]
             with backend.own_settings(), _ONE_AT_A_TIME if built.exclusive else nullcontext():
-                results = built.compiled(np.int32(size), *jax.tree.leaves((shared, rows)))
+                results = built.compiled(np.int32(size), *common, *rows)
                 return jax.block_until_ready(results)
 
         if count <= built.chunk:
             return part(0)
         parts = [jax.device_get(part(start)) for start in range(0, count, built.chunk)]
         return jax.tree.map(lambda *rows: np.concatenate(rows), *parts)
+
+    def _placed(self, position: int, rows: Any, start: int, size: int, chunk: int) -> Any:
+        """`chunk` rows, of which the first `size` are those from `start`. The rest are never read.
+
+        JAX would copy an array that is not aligned into new pages, which takes longer than a small
+        fit. So each thread has arrays of its own, which it fills again for each call.
+        """
+        whole = start == 0 and len(rows) == chunk
+        if whole and (not isinstance(rows, np.ndarray) or is_aligned(rows)):
+            return rows
+        own: Any = vars(self._buffers)
+        shape = (chunk, *rows.shape[1:])
+        if position not in own or own[position].shape != shape:
+            own[position] = aligned_empty(shape, rows.dtype)
+        own[position][:size] = jax.device_get(rows)[start : start + size]
+        return own[position]
 
     def _halved(self, chunk: int, error: Exception) -> int:
         """The chunk to try after `error`, which is raised if a smaller one would not help."""
@@ -250,15 +269,6 @@ class Program:
 
 def _like(tree: Any, value: Any) -> Any:
     return jax.tree.map(lambda _: value, tree)
-
-
-def _resized(rows: Any, start: int, size: int, chunk: int) -> Any:
-    """`chunk` rows, of which the first `size` are those from `start`. The rest are never read."""
-    if start == 0 and len(rows) == chunk:
-        return rows
-    resized = aligned_empty((chunk, *rows.shape[1:]), rows.dtype)
-    resized[:size] = jax.device_get(rows)[start : start + size]
-    return resized
 
 
 def _memory(compiled: Any) -> int:
