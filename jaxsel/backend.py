@@ -9,13 +9,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import jax
 import numpy as np
 from jax import lax
 
 T = TypeVar("T")
+
+#: Of the CPU's compiler. "brisk" takes a quarter less time than "full", and slows only the smallest
+#: fits, by up to as much. "hasty" takes half the time, and slows a program severalfold.
+Effort = Literal["hasty", "brisk", "full"]
 
 _OLDEST = jax.__version_info__ < (0, 11)
 
@@ -33,7 +37,6 @@ SEVERAL_SUMS, SUM_WIDEST = (True, 256) if _OLDEST else (False, 128)
 # Without these, XLA leaves half of an AVX-512 register unused, splits every long sum into windows
 # that it does not vectorise, and hands short sums to a library that is slow to start.
 _CPU_OPTIONS: dict[str, Any] = {
-    "xla_backend_optimization_level": 1,  # as fast as 3, and a quarter quicker to compile
     "xla_cpu_prefer_vector_width": 512,
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
@@ -41,7 +44,7 @@ _CPU_OPTIONS: dict[str, Any] = {
 if _OLDEST:  # the older code generator, while it lasts, takes half as long
     _CPU_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 _ONE_CORE = {"xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner"}
-_HASTY = {"xla_backend_optimization_level": 0}
+_LEVELS = {"hasty": 0, "brisk": 1}
 _rejected: set[str] = set()
 
 # The settings that could change a number, or refuse a correct program. Not every version has all.
@@ -103,10 +106,10 @@ def _known_settings(**others: Any) -> list[tuple[Any, Any]]:
     return [(known[name], value) for name, value in wanted if callable(known.get(name))]
 
 
-def cpu_options(one_core: bool, hasty: bool) -> dict[str, Any]:
+def cpu_options(one_core: bool, effort: Effort) -> dict[str, Any]:
     """The compiler's options for a CPU program."""
-    special = _ONE_CORE if one_core else _HASTY if hasty else {}
-    return _CPU_OPTIONS | special if tuned() else {}
+    level = {"xla_backend_optimization_level": _LEVELS[effort]} if effort in _LEVELS else {}
+    return _CPU_OPTIONS | level | (_ONE_CORE if one_core else {}) if tuned() else {}
 
 
 def compile_with(lowered: Any, options: dict[str, Any]) -> Any:

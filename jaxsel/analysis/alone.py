@@ -36,7 +36,8 @@ def select_alone(
 ) -> Selection:
     """One selection, with its history and tests. `like_full` takes the full model's shapes."""
     job, hardware = Select(dataset.specialised(), True, True), dataset.hardware_for_one()
-    hardware = replace(hardware, hasty=hardware.hasty and not (method.random or method.lengthy))
+    if method.random or method.lengthy:
+        hardware = replace(hardware, effort="brisk")
     room, model = room_for_one(dataset, method), dataset.model
     layout = room.layout(dataset.layout)
     task = Task.of(method, layout, model, stream(seed), level)
@@ -66,7 +67,10 @@ def fit_submodels(
     start, fits = model.intercepts, []
     owns = [[j for term in terms for j in layout.terms[term]] for terms in models]
     width, view = max(map(len, owns), default=0), None
-    if whole := dataset.hardware_for_one().hasty and len(dataset.columns) < dataset.n_used:
+    if (
+        whole := dataset.hardware_for_one().effort == "hasty"
+        and len(dataset.columns) < dataset.n_used
+    ):
         dataset = replace(dataset, layout=layout)
         if model.centre_products and dataset.centring() is not None:
             view = np.eye(len(dataset.columns))

@@ -1,5 +1,6 @@
 """Arrays in, NumPy out: fit or select in many data sets at once."""
 
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -47,6 +48,7 @@ def select_batch(
         )
     layout = Layout.of(columns if names is None else names, options["terms"], options["forced"])
     hardware = Hardware.find(options["device"], options["workers"], options["chunk_size"])
+    hardware = replace(hardware, effort="full")
     task = Task.of(method, layout, model, stream(options["seed"]), options["level"])
     check_fits(method, layout, model, batch.x.shape[1])
     job = Select(model.adapted(Observed(batch)), options["history"])

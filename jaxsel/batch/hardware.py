@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
+from jaxsel.backend import Effort
 from jaxsel.errors import InputError, require
 
 _CPU_CHUNK_BYTES = 4 * 2**20  # large enough to hide a call's overhead, small enough to stay cached
@@ -43,15 +44,12 @@ class Hardware:
 
     A CPU works through a chunk one replicate at a time, which stays in its cache. An accelerator
     computes them all side by side. Several devices share each chunk.
-
-    `hasty` halves the time to compile for a CPU and slows the program severalfold, which suits one
-    small data set.
     """
 
     devices: tuple[Any, ...]
     workers: int
     chunk_size: int | None = None
-    hasty: bool = False
+    effort: Effort = "brisk"
 
     @classmethod
     def find(

@@ -20,6 +20,7 @@ _MOST_COLUMNS = 127  # that are padded
 _LEAST_ROWS, _LEAST_ROWS_IF_WIDE = 512, 128
 _FINE_STEPS = 8  # in each doubling
 _GRID_STEP = 4
+_NEAR_WIDTHS = range(11, 16)  # with an intercept, these fill two vector registers alike
 _COMPILING = 30_000_000  # takes about as long as applying a few methods to this many cells
 _WEIGHTED = 1.2  # the cost of a row that has a weight
 _FEWEST_SHARED = 32
@@ -60,7 +61,7 @@ class Room(NamedTuple):
         def cost(width: int) -> float:
             return max(width, width**2 / 20)
 
-        room = cls(None, _columns(columns, 8) if columns > 10 else None)
+        room = cls(None, _NEAR_WIDTHS[-1] if columns in _NEAR_WIDTHS else None)
         if rows_vary or columns_vary:
             step = max(16, _power_of_two(columns + 1))
             room = cls(cls.grid_rows(rows), _columns(columns, step) if columns_vary else None)

@@ -69,10 +69,10 @@ class Program:
         """
         leaves, structure = jax.tree.flatten((shared, one))
         signature = structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-        in_turn, hasty = hardware.in_turn, hardware.hasty
+        in_turn, hasty = hardware.in_turn, hardware.effort == "hasty"
         one_core = in_turn and not hasty and nbytes(leaves) <= _ONE_CORE_BYTES and backend.tuned()
         cpu = hardware.devices[0].platform == "cpu"
-        options = backend.cpu_options(one_core, hasty) if cpu else {}
+        options = backend.cpu_options(one_core, hardware.effort) if cpu else {}
         plan = _Plan(chunk, hardware.room(), in_turn, one_core, tuple(options.items()))
         if not (identity := _first_identity(job, signature)).ours:
             identity = identify((job, signature))  # what a user's code reads may have changed

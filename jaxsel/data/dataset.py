@@ -134,7 +134,9 @@ class Dataset:
         """For a few fits to the data themselves: one device, and no room for more replicates."""
         cells = self.data.x.size * (self.settings["imputations"] or 1)
         small = cells * len(self.columns) <= _SMALL_WORK
-        return Hardware(self.hardware.devices[:1], self.hardware.workers, 1, small)
+        return Hardware(
+            self.hardware.devices[:1], self.hardware.workers, 1, "hasty" if small else "brisk"
+        )
 
     def specialised(self) -> Model:
         """The model with what the data say about ties and matched sets."""
