@@ -3,7 +3,6 @@
 import pytest
 
 from experiments import compile_gpu
-from jaxsel.models.families import FAMILIES
 
 
 @pytest.mark.slow
@@ -12,8 +11,8 @@ def test_the_swartz_study_lowers_for_cuda():
 
 
 @pytest.mark.slow
-def test_every_program_lowers_for_cuda():
-    titles = compile_gpu.lower()
-    for family in FAMILIES:
-        for name in ("backward", "ssvs", "validate"):
-            assert any(title.startswith(f"{family}:") and name in title for title in titles)
+def test_every_method_and_analysis_lowers_for_cuda():
+    """The analyses are of a Cox model. `python -m experiments.compile_gpu` has every family."""
+    titles = compile_gpu.lower("^logistic|select|firth|designs|imputation|stability|calibrate")
+    for name in ("backward", "ssvs", "lasso", "best_subset", "validate"):
+        assert any(title.startswith("logistic:") and name in title for title in titles)

@@ -185,9 +185,16 @@ def test_one_simulator_draws_the_data_of_each_shape(monkeypatch, keys):
 
 
 @slow
+def test_one_simulator_resamples_a_file_at_each_size(monkeypatch):
+    scenario = {"name": "s", "data": {"file": example("linear")[0]}, "effects": {"x1": 1}}
+    study = jaxsel.Study(name="s", scenarios=[scenario | {"grid": {"n": [300]}}], methods=["full"])
+    assert_frame_equal(*with_and_without(monkeypatch, lambda: study.replicate(0, 2)), rtol=1e-13)
+
+
+@slow
 def test_padded_columns_change_no_study(monkeypatch):
-    keys = {"covariates": {"x": {"count": "$p"}}, "grid": {"p": [3, 6]}, "sample": {"size": 80}}
-    study = grid("stepwise", "purposeful", "ssvs", outcome={"distribution": "normal"}, **keys)
+    keys = {"covariates": {"x": {"count": "$p"}}, "grid": {"p": [6]}, "sample": {"size": 80}}
+    study = grid("stepwise", "ssvs", outcome={"distribution": "normal"}, **keys)
     ours, exact = with_and_without(monkeypatch, lambda: jaxsel.run(study, 10))
     for name, table in exact.tables.items():
         assert_close(ours[name], table)

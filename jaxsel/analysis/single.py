@@ -250,7 +250,8 @@ def select_in(
     if method.selects and len(dataset.columns) < dataset.n_used:
         searches.append(partial(select_alone, dataset, Full(), level, seed))
     work, workers = partial(_run, dataset), dataset.hardware.workers
-    runs = in_order(work, searches, workers) if len(searches) > 1 else map(work, searches)
+    alone = search is None and len(searches) == 1  # which then has a thread of its own anyway
+    runs = map(work, searches) if alone else in_order(work, searches, workers)
     (found, restated), *others = runs
     estimates, status = found.estimates, Status(found.estimates.status)
     told: dict[str, Any] = {"steps": steps_table(None, layout, model.intercepts)}
