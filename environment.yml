@@ -5,7 +5,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.13
+  - python=3.12
   - pip
   - r-base=4.4
   - r-boomspikeslab
@@ -14,6 +14,7 @@ dependencies:
   - r-jsonlite
   - r-leaps
   - r-logistf
+  - r-mice
   - r-rfast
   - r-rjags
   - r-survival
