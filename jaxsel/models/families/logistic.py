@@ -57,8 +57,8 @@ class Logistic(Family):
     def log_likelihood(self, outcome: Data, predictor: Array) -> Array:
         # log(1 + exp(eta)) = max(eta, 0) + log(1 + exp(-|eta|)), which never overflows.
         predictor = with_offset(predictor, outcome.offset)
-        linear = outcome.y * predictor - jnp.maximum(predictor, 0.0)
-        odds = jnp.exp(-jnp.abs(predictor))
+        linear = outcome.y * predictor - jnp.where(predictor > 0, predictor, 0.0)
+        odds = _lesser_odds(predictor)
         if outcome.weights is not None and (self.repeated or outcome.worth is not None):
             return outcome.weights @ (linear - log_near_one(odds))
         return weighted(linear, outcome.weights).sum() - log_product(
@@ -73,10 +73,9 @@ class Logistic(Family):
 
     def evaluate(self, outcome: Data, predictor: Array) -> tuple[Array, Array]:
         whole = with_offset(predictor, outcome.offset)
-        likely = whole > 0  # one test for both uses, so that the derivative holds at 0 too
-        odds = jnp.exp(jnp.where(likely, -whole, whole))
+        odds = _lesser_odds(whole)
         y = outcome.y  # less the fitted probability, with no digit lost when that is near 0 or 1
-        residual = jnp.where(likely, y - 1 + y * odds, y + (y - 1) * odds) / (1 + odds)
+        residual = jnp.where(whole > 0, y - 1 + y * odds, y + (y - 1) * odds) / (1 + odds)
         return self.log_likelihood(outcome, predictor), weighted(residual, outcome.weights)
 
     def information(self, design: Array, outcome: Data, predictor: Array) -> tuple[Array, Array]:
@@ -118,6 +117,11 @@ def intercept_for(rate: Array, offset: Array, data: Data) -> Array:
 
     ends = jnp.log(rate / (1 - rate)) - jnp.stack([offset.max(), offset.min()])
     return lax.fori_loop(0, _HALVINGS, halve, ends).mean()
+
+
+def _lesser_odds(predictor: Array) -> Array:
+    """exp(-|eta|), by the test that its users make, so that their derivatives hold at 0 too."""
+    return jnp.exp(jnp.where(predictor > 0, -predictor, predictor))
 
 
 def _variance(predictor: Array, data: Data) -> Array:
