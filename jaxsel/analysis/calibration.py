@@ -11,6 +11,7 @@ import pandas as pd
 from jaxsel.analysis.jobs import SelectInNull
 from jaxsel.analysis.result import Analysis
 from jaxsel.batch.executor import Work, compiling_ahead, stream
+from jaxsel.batch.jobs import SelectEach
 from jaxsel.batch.limits import check_fits, check_replicates
 from jaxsel.batch.padding import Room
 from jaxsel.batch.progress import counting
@@ -175,33 +176,37 @@ def _select_in_null(
 ) -> list[Selection]:
     """Each method's selections, stacked over the replicates."""
     model, common = dataset.specialised(), stream(seed, "shared")
-    hardware, rooms, tasks = dataset.hardware, [], []
+    hardware, rooms = dataset.hardware, []
     if hardware.in_turn:
         hardware = replace(hardware, chunk_size=_CHUNK * len(hardware.devices))
-    for method, setting in variants:
+    for method, _ in variants:
         Task.of(method, dataset.layout, model, None)  # refuses, in the names of the real layout
-        rooms.append(room := Room.for_many(*dataset.data.x.shape).allowed(model, method))
-        layout, root = room.layout(dataset.layout), stream(seed, method.name, setting)
-        tasks.append(
-            Task.of(method.repeated(), layout, model, root, None, common, among_others=True)
+        rooms.append(Room.for_many(*dataset.data.x.shape).allowed(model, method))
+
+    def task(j: int, among_others: bool = True) -> Task:
+        (method, setting), layout = variants[j], rooms[j].layout(dataset.layout)
+        root = stream(seed, method.name, setting)
+        return Task.of(
+            method.repeated(), layout, model, root, None, common, among_others=among_others
         )
 
     def work(group: list[int]) -> Work:
-        data = rooms[group[0]].alone(dataset.data)
-        shared = Tasks.of([tasks[j] for j in group]), data, stream(seed, "null")
-        job, numbers = SelectInNull(model, scheme), partial(np.array, dtype=np.uint32)
+        select = SelectEach(model, several=len(group) > 1)
+        tasks = Tasks.of([task(j, select.several) for j in group])
+        shared = tasks, rooms[group[0]].alone(dataset.data), stream(seed, "null")
+        job, numbers = SelectInNull(select, scheme), partial(np.array, dtype=np.uint32)
         return Work(job, shared, numbers, replicates, hardware)
 
-    groups, runs = Tasks.grouped(tasks, rooms), {}
+    groups, runs = Tasks.grouped(list(map(task, range(len(variants)))), rooms), {}
     works = list(map(work, groups))
     # From the last, which the caller will reach latest, and which by default is the slowest.
     ahead = compiling_ahead([work.program.prepare for work in works[::-1]], dataset.hardware)
-    with ahead, counting("methods", len(tasks)) as advance:
+    with ahead, counting("methods", len(variants)) as advance:
         for group, own in zip(groups, works, strict=True):
             for j, found in zip(group, own.run(partial(_apart, len(group))), strict=True):
                 runs[j] = rooms[j].cropped(found, dataset.layout)
             advance(len(group))
-    return [runs[j] for j in range(len(tasks))]
+    return [runs[j] for j in range(len(variants))]
 
 
 def _apart(count: int, _: object, found: Selection) -> list[Selection]:

@@ -86,10 +86,10 @@ def _measures(data: Data, model: Model, coef: Array) -> dict[str, Array]:
 class SelectInNull:
     """Each replicate is its number. The stream draws the null outcomes."""
 
-    model: Model
+    select: SelectEach
     scheme: NullScheme
 
     def __call__(self, shared: tuple[Tasks, Data, Array], number: Array) -> Selection:
         tasks, data, outcomes = shared
         data = null_data(replicate_key(outcomes, number), data, self.scheme)
-        return SelectEach(self.model)(tasks, (data, number))
+        return self.select(tasks, (data, number))

@@ -88,11 +88,12 @@ class SelectEach:
     """`Select` for `Tasks`. The data are prepared once, and each task gets the last trail."""
 
     model: Model
+    several: bool = True  # a lone task has no use for a trail
 
     def __call__(self, tasks: Tasks, one: tuple) -> Selection:
         select, first = Select(self.model), tasks.at(0)
         problem, trail = select.problem(first, one), None
-        if isinstance(first.selector, Sharing):
+        if self.several and isinstance(first.selector, Sharing):
             trail = first.selector.empty_trail(problem, first.terms)
         return tasks.each(lambda task, trail: select.along(task, problem, one[1], trail), trail)
 
