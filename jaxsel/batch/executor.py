@@ -149,7 +149,7 @@ def background(workers: int) -> Iterator[Callable[[Callable[[], object]], object
 @contextmanager
 def compiling_ahead(steps: Iterable[Callable[[], None]], hardware: Hardware) -> Iterator[None]:
     """Compile on the cores that the caller's first piece of work leaves idle."""
-    with background(max(1, hardware.workers - 1)) as start:
-        for step in steps if hardware.workers > 1 else ():
+    with background(max(1, hardware.compilers - 1)) as start:
+        for step in steps if hardware.compilers > 1 else ():
             start(step)
         yield

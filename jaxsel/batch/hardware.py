@@ -17,6 +17,7 @@ _CPU_CHUNK_BYTES = 4 * 2**20  # large enough to hide a call's overhead, small en
 _CPU_CHUNK = 1024
 _GPU_SHARE = 0.5  # of the device's memory, for all threads together
 _GPU_CHUNK = 2**14
+_GPU_COMPILERS = 8
 _UNKNOWN_MEMORY = 8 * 2**30  # too much for a card only costs halving the chunk
 
 
@@ -74,6 +75,11 @@ class Hardware:
     def in_turn(self) -> bool:
         """Whether the replicates of a chunk are computed one after another."""
         return self.devices[0].platform == "cpu"
+
+    @property
+    def compilers(self) -> int:
+        """The programs to compile at once. One thread feeds a card, and leaves the cores idle."""
+        return self.workers if self.in_turn else min(cores(), _GPU_COMPILERS)
 
     def chunk(self, each_reads: int, replicates: int) -> int:
         """The most replicates in one call over all devices, if one reads so many bytes.

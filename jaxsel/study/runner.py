@@ -108,7 +108,7 @@ def run(
         gate = _Gate()
         stack.callback(gate.shut)
         if scheduler is None:
-            reached = stack.enter_context(_compiling_ahead(tasks, hardware.workers))
+            reached = stack.enter_context(_compiling_ahead(tasks, hardware.compilers))
             results = in_order(
                 lambda task: _perform(task, gate), itertools.chain(*tasks), hardware.workers
             )
@@ -149,7 +149,7 @@ def _tasks(
 
 
 @contextmanager
-def _compiling_ahead(tasks: list[list[_Task]], workers: int) -> Iterator[Callable[[], None]]:
+def _compiling_ahead(tasks: list[list[_Task]], threads: int) -> Iterator[Callable[[], None]]:
     """Compile the coming scenarios' programs on all cores, while the finished programs run.
 
     Gives a function that looks one scenario further.
@@ -163,12 +163,12 @@ def _compiling_ahead(tasks: list[list[_Task]], workers: int) -> Iterator[Callabl
             for step in own[0].engine.preparations(own[0].variants, span):
                 start(step)
 
-    with background(workers) as start:
+    with background(threads) as start:
         for _ in range(_COMPILED_AHEAD):
             further()
         # One replicate shows a quota that cannot be filled, before any time is spent.
         risky = [own[0].engine for own in fresh if own and own[0].engine.has_quota]
-        for _ in in_order(lambda engine: engine.simulator.draw(range(1)), risky, workers):
+        for _ in in_order(lambda engine: engine.simulator.draw(range(1)), risky, threads):
             pass
         yield further
 
