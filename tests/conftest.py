@@ -4,6 +4,8 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+from jaxsel import backend
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -14,8 +16,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Compiling is most of the tests' time, and this level takes a quarter off it.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+# Compiling is most of the tests' time, and the lowest level takes 60% off it. With XLA_FLAGS set,
+# even to nothing, all is compiled as it is for users.
+LOWEST = "--xla_backend_optimization_level=0"
+HASTY = os.environ.setdefault("XLA_FLAGS", LOWEST) == LOWEST
+OPTIMISED = backend._LEVELS | {"full": 1}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Before the test's fixtures, of any scope."""
+    if HASTY:
+        optimised = item.get_closest_marker("optimised")
+        backend._LEVELS = OPTIMISED if optimised else dict.fromkeys(OPTIMISED, 0)
 
 
 @pytest.fixture(scope="session", autouse=True)

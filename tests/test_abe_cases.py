@@ -116,6 +116,7 @@ def by_id(name):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_urine_osmolarity(name, robust_se, percent, size):
     frame, options = by_id(name)
     result = jaxsel.stability(frame, resamples=4000, **options)

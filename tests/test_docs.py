@@ -15,6 +15,7 @@ pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 @pytest.mark.slow
 @pages
+@pytest.mark.optimised
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(jaxsel.example_path(), "cohort.csv")

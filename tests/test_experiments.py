@@ -23,6 +23,7 @@ from experiments.benchmark.cells import Cell
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_swartz_agrees_with_the_paper():
     result = jaxsel.run("swartz2008", replicates=200)
     cells = swartz.compare(result, "as_published")
@@ -33,6 +34,7 @@ def test_swartz_agrees_with_the_paper():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_swartz_with_an_intercept():
     spec = jaxsel.Study.load("swartz2008-intercept").spec
     methods = [method for method in spec["methods"] if method["method"] != "ssvs"]
@@ -42,6 +44,7 @@ def test_swartz_with_an_intercept():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_dunkler_agrees_with_an_independent_rerun():
     z = dunkler.compare(jaxsel.run("dunkler2014"))["z"]
     assert len(z) == 12 * 15 * 6
@@ -51,6 +54,7 @@ def test_dunkler_agrees_with_an_independent_rerun():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", sbc.FAMILIES)
+@pytest.mark.optimised
 def test_ssvs_is_calibrated(family):
     found = sbc.p_values(family, 500)
     assert found.pop("usable") > 0.995
@@ -58,6 +62,7 @@ def test_ssvs_is_calibrated(family):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_calibration_fails_without_the_acceptance_step():
     assert min(sbc.p_values("logistic", 500, sbc.Broken).values()) < 1e-4
 
@@ -88,6 +93,7 @@ def test_rs_normals():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_hastie_replicate_by_replicate():
     published = pd.read_csv(data_file("hastie2020_replicates.csv")).query("setting == 'low'")
     found = hastie.agreement(hastie.rerun("low"), published)

@@ -96,6 +96,7 @@ def cohort(rows=4000):
 
 
 @slow
+@pytest.mark.optimised
 def test_imputing_removes_the_bias_of_complete_cases():
     frame, options = cohort(), {"family": "linear", "outcome": "y"}
     truth, dropped = [0.0 - 1, 1, 1, 0, 1], jaxsel.fit(frame, **options)

@@ -143,6 +143,7 @@ def test_padding_changes_no_study(monkeypatch, keys):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_grid_shares_its_search_and_a_top_up_gives_the_same_digits(monkeypatch, tmp_path):
     monkeypatch.setattr(padding, "_COMPILING", 70_000)  # so about 40 replicates are padded
     normal = {"outcome": {"distribution": "normal"}}

@@ -71,6 +71,7 @@ def test_methods_in_one_program_give_what_their_own_programs_do(outcome, family)
         assert_allclose(found["se"][:, 1:], alone.se, atol=1e-7)
 
 
+@pytest.mark.optimised
 def test_a_methods_digits_do_not_depend_on_its_company():
     together = records(study(GREEDY))
     compiled = program._cached.cache_info().misses

@@ -25,6 +25,7 @@ TOLERANCE = reference("ssvs")["tolerance"]
 
 @cases("ssvs")
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_reference_posteriors_over_ten_seeds(case):
     frame, terms = pd.read_csv(data_file(case["data"], "ssvs")), case["terms"]
     result = jaxsel.select_batch(
@@ -115,6 +116,7 @@ def test_thinned_draws_and_their_quantiles(float64):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_wide_logistic_model_mixes():
     effects = [1.0, -0.8, 0.5] + [0] * 97
     arrays = simulated("logistic", seed=0, replicates=8, rows=200, effects=effects)
@@ -145,6 +147,7 @@ def test_more_columns_than_rows_match_enumeration():
 
 
 @pytest.mark.parametrize("strength", [1, 1e4])
+@pytest.mark.optimised
 def test_a_wide_linear_model_mixes_and_finds_its_terms(strength):
     effects = [2 * strength, -1.5 * strength, strength] + [0] * 97
     arrays = simulated("linear", seed=0, rows=60, effects=effects)
@@ -204,6 +207,7 @@ def test_partial_likelihoods_match_numerical_integration(family):
     assert_allclose(result.inclusion[0], averaged(models, log_weights), atol=0.015)
 
 
+@pytest.mark.optimised
 def test_units_do_not_matter_and_results_are_whole():
     one = part(simulated("logistic", seed=8, rows=200), 0)
     frame = pd.DataFrame(one["X"], columns=list("abcde")).assign(y=one["y"])
@@ -227,6 +231,7 @@ def test_units_do_not_matter_and_results_are_whole():
 
 
 @pytest.mark.parametrize("rows", [200, 100_000])
+@pytest.mark.optimised
 def test_six_standard_errors_are_selected_at_any_size(rows):
     rng = np.random.default_rng(0)
     x, noise = stats.zscore(rng.normal(size=(rows, 3))), rng.normal(size=rows)

@@ -21,6 +21,8 @@ from jaxsel.study.chunks import Chunks
 from jaxsel.study.cluster import Cluster, Order
 from jaxsel.study.compute import Engine
 
+pytestmark = pytest.mark.optimised
+
 STORED = REFERENCE / "store-format-1"
 STUDY = REFERENCE / "store-format-1.toml"
 REPLICATES = 600
