@@ -89,6 +89,7 @@ def test_squares_that_overflow_are_not_aliasing():
     assert jaxsel.fit_batch(**arrays).status[0] == Status.NOT_FINITE
 
 
+@pytest.mark.optimised
 def test_large_matched_sets():
     """With one 0/1 exposure, each set is a two-by-two table with a hypergeometric likelihood."""
     rng, size = np.random.default_rng(0), 2000

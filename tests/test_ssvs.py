@@ -157,6 +157,7 @@ def test_a_wide_linear_model_mixes_and_finds_its_terms(strength):
 
 
 @pytest.mark.parametrize("common_w", [False, True])
+@pytest.mark.optimised
 def test_linear_matches_enumeration(common_w):
     """With the default priors, a factor, a forced term and heredity."""
     rng, n = np.random.default_rng(3), 60

@@ -89,6 +89,7 @@ def test_targets_are_met_in_new_people(outcome, targets):
     assert {name: measures[name]() for name in targets} == approx(targets, abs=0.008)
 
 
+@pytest.mark.optimised
 def test_an_unreachable_target_is_an_error():
     binary = {"x": {"distribution": "binary", "probability": 0.05, "count": 4}}
     made = study(covariates=binary, outcome={}, targets={"prevalence": 0.5, "auc": 0.95})

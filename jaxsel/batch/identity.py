@@ -9,6 +9,7 @@ import re
 import site
 import sys
 import sysconfig
+import types
 from collections.abc import Iterator
 from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
@@ -62,7 +63,12 @@ def reads(function: FunctionType) -> dict[str, Any]:
     ]
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     found = {name: cell.cell_contents for name, cell in cells}
-    return found | {n: function.__globals__[n] for n in used if n in function.__globals__}
+    return found | {n: _loaded(function.__globals__[n]) for n in used if n in function.__globals__}
+
+
+def _loaded(value: Any) -> Any:
+    """What a name stands for, if it was imported with `lazy` and has not been used yet."""
+    return value.resolve() if type(value) is getattr(types, "LazyImportType", None) else value
 
 
 class _Walker(pickle.Pickler):
@@ -112,7 +118,8 @@ class _Walker(pickle.Pickler):
         members = {
             key: member
             for key, member in vars(value).items()
-            if inspect.isfunction(member) or not key.startswith(("__", "_abc_"))
+            if not key.startswith(("__", "_abc_"))
+            or (inspect.isfunction(member) and not key.startswith("__annotate"))
         }
         return name, value.__bases__, members
 

@@ -102,7 +102,7 @@ def _zip_plot(result: StudyResult, column: str) -> Figure | None:
             heights = 100 * (np.arange(len(order)) + 0.5) / max(len(order), 1)
             axes.hlines(heights, lower[order], upper[order], colours, linewidth=0.4)
             axes.scatter(coef[order], heights, 0.4, colours)
-            reaches.append(np.median(np.append(upper - lower, 0)[np.append(upper > lower, True)]))
+            reaches.append(np.median([*(upper - lower)[upper > lower], 0]))
             axes.axvline(0, color="k", linewidth=0.6)
             axes.axhline(95, color="k", linewidth=0.6, linestyle=":")
             axes.set_title(label(method_name(outline.labels[method])), size=8, wrap=True)
