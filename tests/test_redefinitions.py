@@ -46,6 +46,11 @@ def own_module(value):
         "def f(k=N): return k",
         "class A:\n  @property\n  def k(self): return N\nclass B(A): pass\ndef f(): return B().k",
         "import dataclasses\n@dataclasses.dataclass\nclass A:\n  k: int = N\nf = A()",
+        "class A:\n  k: int = N\n  def g(self) -> int: return self.k\nf = A()",
+        pytest.param(
+            "lazy import colorsys\ndef f(): return colorsys.ONE_THIRD + N",
+            marks=pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports"),
+        ),
         "import pandas\nA = pandas.Series([N])\ndef f(): return A",
         "A = jax.numpy.array([N])\ndef f(): return A",
         "def f(): return helpers.g()",

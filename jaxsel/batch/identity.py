@@ -145,7 +145,8 @@ def _function(function: FunctionType) -> tuple:
         if not inspect.ismodule(value) or installed(value) or "getattr" in names:
             return value
         members = {} if value in within else vars(value)
-        return {name: used(members[name], (*within, value)) for name in names if name in members}
+        named = {name: _loaded(members[name]) for name in names if name in members}
+        return {name: used(member, (*within, value)) for name, member in named.items()}
 
     outside = {name: used(value) for name, value in reads(function).items()}
     defaults = function.__defaults__, function.__kwdefaults__
