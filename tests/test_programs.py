@@ -1,6 +1,8 @@
 """Compiled programs: their cache, their memory, and the compiler's settings."""
 
+import gc
 import os
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -106,6 +108,17 @@ def test_no_setting_of_jax_changes_a_result(tmp_path):
         jaxsel.load(f).replicates(0) for f in (tmp_path / "run", study.with_suffix(""))
     )
     assert_allclose(found.filter(like="coef."), stored.filter(like="coef."), atol=1e-7)
+
+
+def test_a_long_session_lets_go_of_its_oldest_machine_code(monkeypatch):
+    monkeypatch.setattr(program, "_MOST_IN_MEMORY", 2)
+    monkeypatch.setattr(program, "_in_memory", weakref.WeakKeyDictionary())
+    rows, hardware = np.arange(3.0), Hardware.find()
+    programs = [Program.of(lambda _, x, k=k: k * x, (), rows[0], hardware, 3) for k in (2, 3, 4)]
+    code = [weakref.ref(programs[j].compile()) for j in (0, 1, 0, 2)]
+    gc.collect()
+    assert [ref() is None for ref in code] == [False, True, False, False]
+    assert_array_equal(programs[1]((), rows), [0, 3, 6])
 
 
 def test_tuning_can_be_turned_off(compilations, monkeypatch):

@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +27,10 @@ Job = Callable[[Any, Any], Any]
 # Up to this many bytes of input, a replicate is left to one core, and its loops can be joined.
 _ONE_CORE_BYTES = 32 * 2**20
 _ONE_AT_A_TIME = threading.Lock()
+# Machine code takes up to some hundreds of a process's memory maps, of which Linux allows 65,530.
+_MOST_IN_MEMORY = 64
+_in_memory: "WeakKeyDictionary[Program, None]" = WeakKeyDictionary()  # the latest used is last
+_LISTING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -164,9 +169,15 @@ class Program:
 
     def _build(self) -> _Built:
         with self._lock:
-            if self._built is None:
-                self._built = self._fitting(self._plan.chunk)
-            return self._built
+            built = self._built = self._built or self._fitting(self._plan.chunk)
+        with _LISTING:
+            _in_memory[self] = _in_memory.pop(self, None)
+            if (
+                len(_in_memory) > _MOST_IN_MEMORY
+            ):  # one that is needed again comes back from the cache
+                del _in_memory[stale := next(iter(_in_memory))]
+                stale._built, stale._buffers = None, threading.local()
+        return built
 
     def _settings(self) -> Any:
         # Accelerators must not round products to TF32. A CPU would only slow down.
