@@ -5,7 +5,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
+  - python=3.15
   - pip
   - r-base=4.4
   - r-boomspikeslab

@@ -19,9 +19,14 @@ def reference(folder):
     return json.loads((REFERENCE / folder / "cases.json").read_text(encoding="utf-8"))
 
 
-def cases(folder):
-    """Run a test on each case of a reference file."""
-    return pytest.mark.parametrize("case", reference(folder)["cases"], ids=lambda case: case["id"])
+def cases(folder, quick=None):
+    """Run a test on each case of a reference file. If some are named `quick`, the rest are slow."""
+    slow = [pytest.mark.slow] if quick else []
+    each = [
+        pytest.param(case, id=case["id"], marks=[] if case["id"] in (quick or ()) else slow)
+        for case in reference(folder)["cases"]
+    ]
+    return pytest.mark.parametrize("case", each)
 
 
 def data_file(name, folder=""):

@@ -49,7 +49,7 @@ def assert_model(table, expected):
         assert table["se"][name] == approx(se, rel=TOLERANCE["se_relative"])
 
 
-@cases("abe")
+@cases("abe", quick=("linear_01_r", "logistic_01_wald", "cox_01_wald"))
 def test_selection(case):
     frame, options = arguments(case)
     result, expected = jaxsel.select(frame, **options), case["expected"]

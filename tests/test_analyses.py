@@ -30,6 +30,7 @@ def frame_of(family, rows=120):
 FRAME = frame_of("logistic")
 
 
+@pytest.mark.slow
 def test_optimism_by_hand():
     rows = np.random.default_rng(0).integers(120, size=(20, 120))
     result = jaxsel.stability(FRAME, outcome="y", method=jaxsel.Backward(1.0), rows=rows)
@@ -44,6 +45,7 @@ def test_optimism_by_hand():
     assert_allclose(result.table["sd"], fits.std(axis=0, ddof=1), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_matched_sets_are_resampled_whole():
     frame, sets = (
         frame_of("conditional_logistic"),
@@ -77,6 +79,7 @@ def test_smaller_resamples_have_the_spread_of_their_size(scheme):
 
 
 @pytest.mark.parametrize("scheme", ["permutation", "coin_flip"])
+@pytest.mark.slow
 def test_calibration_finds_the_nominal_level(scheme):
     methods = [jaxsel.ConfidenceInterval(0.9), jaxsel.ConfidenceInterval(0.5)]
     options = {"outcome": "y", "forced": NAMES[:1], "replicates": 2000}

@@ -90,6 +90,7 @@ def test_squares_that_overflow_are_not_aliasing():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_large_matched_sets():
     """With one 0/1 exposure, each set is a two-by-two table with a hypergeometric likelihood."""
     rng, size = np.random.default_rng(0), 2000

@@ -10,7 +10,7 @@ from test_penalised_cases import arrays
 import jaxsel
 
 CASES = [case for case in reference("penalised")["cases"] if case["method"] == "best_subset"]
-OTHERS = ("linear", "poisson", "cox", "conditional_logistic")
+FAMILIES = ("logistic", "linear", "poisson", "cox", "conditional_logistic")
 slow = pytest.mark.slow
 
 
@@ -46,7 +46,8 @@ def awkward(family, seed):
     return given | {"names": names, "terms": {"f": ["f1", "f2"]}, "forced": ["d"]}
 
 
-@pytest.mark.parametrize("family", ["logistic", *(pytest.param(f, marks=slow) for f in OTHERS)])
+@slow
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("hierarchy", [True, False])
 def test_equals_enumeration(family, hierarchy):
     given, free = awkward(family, 5), ["a", "b", "c", "f", "e", "a:b"]

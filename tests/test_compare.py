@@ -59,6 +59,7 @@ def test_two_truths_and_a_verdict_that_follows_from_the_replicates(tmp_path):
     assert "The truths disagree." in " ".join(str(result).split())
 
 
+@pytest.mark.slow
 def test_it_is_said_when_no_interval_covers():
     frame = frame_of("linear", 60, (0.5, 0.3, 0.3, 0.3, 0.3))
     result = jaxsel.compare(

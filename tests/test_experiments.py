@@ -109,6 +109,7 @@ def test_the_ranking_study_has_its_sizes():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.slow
 def test_the_benchmark_checks_answers_and_reports_missing_peers(monkeypatch):
     monkeypatch.setenv("PATH", "")
     cell = Cell("logistic", "fit", 200, 5, 4, only=("statsmodels", "fastglm"))

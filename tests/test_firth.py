@@ -53,6 +53,7 @@ def test_profile_limits_on_separated_data_with_several_peaks():
         assert falls == approx([CUT, CUT, stats.chi2.isf(row["p"], 1)], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_no_separated_data_set_loses_a_limit():
     x = np.random.default_rng(0).normal(size=(20, 120, 4))
     result = jaxsel.fit_batch(x, x @ [2, -1, 0, 0.3] > 0, firth=True, level=0.95)

@@ -57,7 +57,7 @@ def test_weights_are_frequencies(family):
     assert_allclose([result.coef[0], result.se[0]], [expected.params[1:], expected.bse[1:]], 1e-6)
 
 
-@pytest.mark.parametrize("ties", ["efron", "breslow"])
+@pytest.mark.parametrize("ties", ["efron", pytest.param("breslow", marks=pytest.mark.slow)])
 def test_cox_matches_survival(ties):
     frame = pd.read_csv(REFERENCE / "pitfalls" / "tied_status12.csv")
     frame["group"], x = frame.index % 3, frame[["treated", "age"]]
@@ -122,6 +122,7 @@ def test_firth_matches_logistf_under_separation():
     assert result.log_likelihood == approx(R["firth"]["loglik"])
 
 
+@pytest.mark.slow
 def test_firth_selection_uses_penalised_ratio_tests():
     path = REFERENCE / "pitfalls" / "empty_cell.csv"
     result = jaxsel.select(path, outcome="case", firth=True)
@@ -129,6 +130,7 @@ def test_firth_selection_uses_penalised_ratio_tests():
     assert list(result.steps["p"]) == approx([R["firth"]["p"][1]])
 
 
+@pytest.mark.slow
 def test_firth_cox_maximises_the_penalised_partial_likelihood():
     one = part(simulated("cox", seed=4, rows=40, effects=(0.5, 0.0)), 0)
     one["X"][:, 1] = ~one["y"] & (np.arange(40) % 2 == 0)  # a group with no events

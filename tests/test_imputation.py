@@ -182,6 +182,7 @@ def test_refusals(frame, options, message):
         jaxsel.select(frame, **MODELS["logistic"] | options)
 
 
+@pytest.mark.slow
 def test_compare_passes_its_cycles_on(monkeypatch):
     studies = []
     monkeypatch.setattr("jaxsel.study.compare.run", lambda study, *_, **__: studies.append(study))

@@ -13,6 +13,7 @@ import jaxsel
 from jaxsel.selection import METHODS
 
 OPTIONS = {"formula": "y ~ trt * age + g * dose + noise"}
+QUICK = ("backward", "forward", "stepwise", "abe")
 
 
 def trial(seed=1, rows=200):
@@ -37,7 +38,10 @@ def selecting():
 
 @pytest.mark.parametrize(
     "method",
-    [pytest.param(m, marks=[pytest.mark.slow] * m.random, id=m.name) for m in selecting()],
+    [
+        pytest.param(m, marks=[pytest.mark.slow] * (m.name not in QUICK), id=m.name)
+        for m in selecting()
+    ],
 )
 @settings(max_examples=6)
 @given(st.integers(0, 1000), st.floats(-2000, 2000), st.floats(-50, 50))
@@ -67,6 +71,7 @@ def test_the_table_is_rs_and_the_effects_are_at_the_stated_value(at):
     assert f"trt: 1, where age = {at or ''}" in str(result)
 
 
+@pytest.mark.slow
 def test_the_bootstrap_is_of_the_effect_at_the_mean():
     frame, rows = trial(), np.random.default_rng(0).integers(200, size=(8, 200))
     result = jaxsel.stability(

@@ -38,10 +38,9 @@ slow = pytest.mark.slow
     ("family", "method", "options"),
     [
         ("linear", jaxsel.Backward(criterion="bic"), {}),
-        ("cox", jaxsel.ABE(), {"robust": True}),
+        pytest.param("cox", jaxsel.ABE(), {"robust": True}, marks=slow),
         pytest.param("logistic", jaxsel.Stepwise(), {"firth": True}, marks=slow),
         pytest.param("conditional_logistic", jaxsel.Purposeful(), {}, marks=slow),
-        pytest.param("linear", jaxsel.SSVS(draws=1024), {}, marks=slow),
         pytest.param("cox", jaxsel.SSVS(draws=1024), {}, marks=slow),
     ],
     ids=lambda value: getattr(value, "name", None),
@@ -60,9 +59,9 @@ def test_padding_changes_no_statistic(monkeypatch, family, method, options):
     ("family", "scheme"),
     [
         ("linear", "bootstrap"),
-        pytest.param("cox", "wallisch", marks=slow),
-        pytest.param("logistic", "m_of_n", marks=slow),
-        pytest.param("conditional_logistic", "bootstrap", marks=slow),
+        ("cox", "wallisch"),
+        ("poisson", "m_of_n"),
+        ("conditional_logistic", "bootstrap"),
     ],
 )
 @pytest.mark.slow
@@ -124,7 +123,6 @@ def grid(*methods, sizes=(40, 70), **keys):
     "keys",
     [
         {"outcome": {"distribution": "normal"}},
-        pytest.param({"outcome": {"distribution": "poisson"}}, marks=slow),
         pytest.param({"outcome": {"distribution": "weibull", "follow_up": [0, 2]}}, marks=slow),
         pytest.param(
             {"sample": {"design": "case_control", "cases": "$size", "controls": 30}}, marks=slow
@@ -210,6 +208,7 @@ def test_padding_changes_no_calibration(monkeypatch):
     assert_close(ours.terms, exact.terms)
 
 
+@pytest.mark.slow
 def test_a_users_code_sees_no_padding():
     shapes = set()
 

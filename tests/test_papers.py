@@ -56,6 +56,7 @@ def separated(tmp_path_factory):
     }
 
 
+@pytest.mark.slow
 def test_methods_are_compared_on_the_replicates_that_all_share(separated):
     result, rows = separated
     shared = rows["ml"]["usable"]
@@ -69,6 +70,7 @@ def test_methods_are_compared_on_the_replicates_that_all_share(separated):
     assert re.search(rf"No result +{100 - 100 * shared.mean():.1f} +0.0 +0.0", str(result))
 
 
+@pytest.mark.slow
 def test_the_fall_back_is_firths_fit_only_where_there_is_separation(separated):
     _, rows = separated
     usable, columns = rows["ml"]["usable"], ["coef.x1", "lower.x1", "upper.x1"]
@@ -78,6 +80,7 @@ def test_the_fall_back_is_firths_fit_only_where_there_is_separation(separated):
     assert ((rows["either"]["status"] == "firth_fallback") == ~usable).all()
 
 
+@pytest.mark.slow
 def test_paired_differences_of_each_coefficient(separated):
     result, rows = separated
     first, second = (rows[name] for name in ("ml", "firth"))
@@ -95,6 +98,7 @@ def test_paired_differences_of_each_coefficient(separated):
         assert found == approx([gaps.mean(), gaps.sem()])
 
 
+@pytest.mark.slow
 def test_measures_of_prediction_by_hand(tmp_path):
     seen = []
 
@@ -141,6 +145,7 @@ def test_hasties_measures_by_hand(tmp_path):
     assert_allclose(rows[[f"measure_{name}" for name in names]].T, expected)
 
 
+@pytest.mark.slow
 def test_a_method_with_splines_of_its_own(tmp_path):
     covariates = {"z": {}, "curve": {"weights": {"z": 1}, "transform": "square"}, "e": {}}
     covariates["x"] = {"weights": {"curve": 0.5, "e": 1}}
@@ -181,6 +186,7 @@ def test_no_measure_is_about_a_truth_that_does_not_apply():
     assert np.isnan(value(stated.estimates, "bias", term="w"))
 
 
+@pytest.mark.slow
 def test_the_large_sample_value_of_a_named_model():
     """c is (x + w) / 3 plus what is independent of both."""
     result = jaxsel.run(study(**MISMEASURED, estimands="full"), 400)
@@ -307,6 +313,7 @@ def gridded():
     )
 
 
+@pytest.mark.slow
 def test_a_report_leads_with_measures_against_the_grid(gridded, monkeypatch, tmp_path):
     figures = gridded.figures()
     assert list(figures)[:3] == ["bias:x1", "rmse:x1", "coverage:x1"]

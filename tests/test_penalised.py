@@ -78,6 +78,7 @@ def batch(method, family="logistic", **options):
     return jaxsel.select_batch(**simulated(family, 1), method=method, **options)
 
 
+@pytest.mark.slow
 def test_a_selection_with_its_path_and_figures():
     result = jaxsel.select(jaxsel.example_path(), method=jaxsel.Lasso(), **COHORT)
     assert result.inference == "none"

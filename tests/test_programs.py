@@ -87,6 +87,7 @@ def test_a_loaded_program_can_call_lapack(tmp_path):
         assert list(tmp_path.glob("programs/*"))
 
 
+@pytest.mark.slow
 def test_no_setting_of_jax_changes_a_result(tmp_path):
     study = REFERENCE / "store-format-1.toml"
     settings = {

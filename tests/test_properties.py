@@ -25,6 +25,7 @@ searches = st.sampled_from(
 
 @families
 @given(seeds, levels)
+@pytest.mark.slow
 def test_abe_without_a_veto_is_backward_elimination(family, seed, alpha):
     arrays = simulated(family, seed)
     abe = select_batch(**arrays, method=ABE(alpha, tau=math.inf))

@@ -111,6 +111,7 @@ def test_a_refit_says_so():
 @pytest.mark.parametrize(
     ("method", "analysis"), [(jaxsel.Full(), {"firth": True}), (jaxsel.Backward(0.5), {})]
 )
+@pytest.mark.slow
 def test_a_study_scores_the_interval_that_select_reports(method, analysis, tmp_path):
     made = study([method], outcome={}, analysis=analysis)
     stored = jaxsel.run(made, 3, out=tmp_path).replicates(0).iloc[2]
@@ -246,6 +247,7 @@ def test_an_option_that_cannot_take_effect_is_an_error(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_one_truth_serves_every_measure(tmp_path):
     result = jaxsel.run(REFERENCE / "faults" / "mediator.toml", out=tmp_path)
     rows = result.replicates(0).query("method == 'DAG set'")

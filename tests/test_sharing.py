@@ -72,6 +72,7 @@ def test_methods_in_one_program_give_what_their_own_programs_do(outcome, family)
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_a_methods_digits_do_not_depend_on_its_company():
     together = records(study(GREEDY))
     compiled = program._cached.cache_info().misses
@@ -113,6 +114,7 @@ def log_likelihood(family, arrays, columns):
 
 
 @pytest.mark.parametrize("family", ["logistic", "poisson", "cox"])
+@pytest.mark.slow
 def test_bounds_hold_the_likelihood_ratio(float64, family):
     inside, tight = np.array([True, False, True, False, True]), []
     terms, model = models.Layout.of(5).arrays, models.Model(FAMILIES[family]())
@@ -138,6 +140,7 @@ def test_bounds_hold_the_likelihood_ratio(float64, family):
 
 
 @pytest.mark.parametrize("method", [jaxsel.Forward, jaxsel.Backward])
+@pytest.mark.slow
 def test_a_search_by_aic_takes_the_steps_of_one_that_refits_all(method):
     arrays = simulated("logistic", seed=5, replicates=6, rows=300, effects=(0.5, 0.2, 0.15, 0, 0))
     result = jaxsel.select_batch(**arrays, method=method(criterion="aic"))

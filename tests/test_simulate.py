@@ -64,6 +64,7 @@ def test_censored_weibull_times():
     assert people.y.mean() == approx(end.expect(event.cdf), abs=0.006)
 
 
+@pytest.mark.slow
 def test_the_literal_and_fast_routes_agree():
     literal, fast = (
         many(simulate.CaseControl(30, 50, population), 400).people for population in (2000, None)
@@ -79,6 +80,7 @@ def test_the_literal_and_fast_routes_agree():
 
 
 @pytest.mark.parametrize("population", [None, 1000])
+@pytest.mark.slow
 def test_a_quota_that_cannot_be_filled_is_an_error(population):
     design, rare = simulate.CaseControl(500, 5, population), replace(POPULATION, intercept=-40.0)
     with pytest.raises(jaxsel.DataError, match="cannot be filled"):
@@ -88,6 +90,7 @@ def test_a_quota_that_cannot_be_filled_is_an_error(population):
     assert np.isnan(people.y).all()
 
 
+@pytest.mark.slow
 def test_matched_sets_are_alike_and_recover_the_effects():
     people = many(simulate.Matched(100, (("age", 10.0), ("visits", 0.0)), 2, 2), 8).people
     x = people.covariates

@@ -20,6 +20,7 @@ def test_scikit_learns_own_checks(options):
     check_estimator(FeatureSelector(**options))
 
 
+@pytest.mark.slow
 def test_a_grid_search_reaches_the_method():
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.normal(size=(90, 4)), columns=list("abcd"))

@@ -138,6 +138,7 @@ def linear_evidence(x, y, inside):
     return special.logsumexp(density.sum(axis=1) + error)
 
 
+@pytest.mark.slow
 def test_more_columns_than_rows_match_enumeration():
     one = part(simulated("linear", seed=1, rows=8, effects=[2.5, -1.5] + [0] * 8), 0)
     gammas = list(itertools.product([0, 1], repeat=10))
@@ -148,6 +149,7 @@ def test_more_columns_than_rows_match_enumeration():
 
 @pytest.mark.parametrize("strength", [1, 1e4])
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_a_wide_linear_model_mixes_and_finds_its_terms(strength):
     effects = [2 * strength, -1.5 * strength, strength] + [0] * 97
     arrays = simulated("linear", seed=0, rows=60, effects=effects)
@@ -209,6 +211,7 @@ def test_partial_likelihoods_match_numerical_integration(family):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_units_do_not_matter_and_results_are_whole():
     one = part(simulated("logistic", seed=8, rows=200), 0)
     frame = pd.DataFrame(one["X"], columns=list("abcde")).assign(y=one["y"])
@@ -233,6 +236,7 @@ def test_units_do_not_matter_and_results_are_whole():
 
 @pytest.mark.parametrize("rows", [200, 100_000])
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_six_standard_errors_are_selected_at_any_size(rows):
     rng = np.random.default_rng(0)
     x, noise = stats.zscore(rng.normal(size=(rows, 3))), rng.normal(size=rows)

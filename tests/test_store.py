@@ -94,6 +94,7 @@ def test_a_manifest_may_record_less_than_this_version_does(tmp_path):
     assert len(jaxsel.run(STUDY, 3, out=tmp_path).replicates(0)) == 2 * 3
 
 
+@pytest.mark.slow
 def test_chunk_sizes_and_threads(expected):
     assert_same(jaxsel.run(STUDY, REPLICATES, chunk_size=48, workers=3), expected)
 
@@ -216,6 +217,7 @@ def test_two_files_of_one_name_keep_their_own_tables(tmp_path):
     assert set(jaxsel.run(second, out=out).selection["method"]) == {"full"}
 
 
+@pytest.mark.slow
 def test_scenarios_of_different_widths_are_one_parquet_table(tmp_path):
     scenarios = [
         {"name": f"p{p}", "covariates": {"x": {"count": p}}, "sample": {"size": 50}} for p in (2, 3)

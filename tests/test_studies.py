@@ -77,6 +77,7 @@ def test_grids_cross():
         ({"distribution": "weibull", "shape": 2.0, "follow_up": [1, 5]}, {"censoring": 0.7}),
     ],
 )
+@pytest.mark.slow
 def test_targets_are_met_in_new_people(outcome, targets):
     people = study(outcome=outcome, targets=targets, sample={"size": 100_000}).replicate(0, 0)
     y, risk = people["y"], 0.3 * people["x1"] + 0.2 * people["x2"]
@@ -139,6 +140,7 @@ def test_measures_match_their_formulas(tmp_path):
     assert_allclose(backward.loc[613, [f"coef.{t}" for t in terms]].astype(float), fit.params[1:])
 
 
+@pytest.mark.slow
 def test_monte_carlo_errors_match_the_spread_over_seeds():
     made = study()
     runs = [jaxsel.run(made, 300, seed) for seed in range(40)]
