@@ -108,7 +108,6 @@ def test_lasso(family, kind, seed):
 @families("linear", "logistic", "poisson", "cox", "conditional_logistic", "robust")
 @settings(max_examples=8)
 @given(st.sampled_from(KINDS), SEEDS)
-@pytest.mark.slow
 def test_lasso_with_more_columns_than_rows(family, kind, seed):
     assert_optimal(family, awkward(family, kind, seed, 24, 70), 1.0, [])
 
@@ -116,7 +115,6 @@ def test_lasso_with_more_columns_than_rows(family, kind, seed):
 @families("conditional_logistic", "logistic", "robust")
 @settings(max_examples=8)
 @given(st.sampled_from(KINDS), SEEDS, st.sampled_from([0.05, 0.5, 0.999]))
-@pytest.mark.slow
 def test_elastic_net_with_groups(family, kind, seed, l1_ratio):
     size = (24, 70) if family == "logistic" else (45, 8)
     assert_optimal(family, awkward(family, kind, seed, *size), l1_ratio, [[0, 2], [1, 5, 6]])

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -69,7 +70,7 @@ class _Judge:
     model: Model
 
     def __call__(self, data: Data, weights: Array) -> dict[str, Array]:
-        data, slope = data._replace(weights=weights), np.eye(1 + self.model.intercepts)[-1]
+        data, slope = data._replace(weights=weights), jnp.eye(1 + self.model.intercepts)[-1]
         return performance(data, self.model, slope) | calibration(data, self.model, data.x[:, 0])
 
 
@@ -212,9 +213,9 @@ def _forecast(
 def _groups(predicted: np.ndarray, weights: np.ndarray, most: int) -> list[np.ndarray]:
     """The rows between quantiles of the prediction. Equal predictions stay together."""
     shares = np.arange(1, most) / most
-    edges = (
-        np.quantile(predicted, shares, method="inverted_cdf", weights=weights) if most > 1 else []
-    )
+    edges = np.empty(0)
+    if most > 1:
+        edges = np.quantile(predicted, shares, method="inverted_cdf", weights=weights)
     group = np.searchsorted(edges, predicted)
     return [np.flatnonzero(group == j) for j in np.unique(group[weights > 0])]
 

@@ -128,8 +128,9 @@ class Imputer:
     def notices(self, found: Imputed) -> list[Notice]:
         """What was imputed, and where a model needed help. A model that failed is an error."""
         steps, counts = np.array(self._steps(), object), self.gaps.sum()
-        if np.isnan(found.values).any():
-            lost = steps[np.isnan(found.trace[..., 0]).any(axis=0).ravel().argmax() % len(steps)]
+        if np.isnan(np.asarray(found.values)).any():
+            failed = np.isnan(np.asarray(found.trace[..., 0])).any(axis=0)
+            lost = steps[failed.ravel().argmax() % len(steps)]
             raise DataError(f"The model that imputes {lost!r} cannot be fitted.", "not_imputable")
         counts = counts[counts > 0]
         text = ", ".join(f"{name!r} in {count}" for name, count in counts.items())
