@@ -337,6 +337,7 @@ def test_a_report_leads_with_measures_against_the_grid(gridded, monkeypatch, tmp
     assert max(map(len, str(gridded).splitlines())) <= 72
 
 
+@pytest.mark.slow
 def test_markdown_holds_the_numbers(gridded):
     text = markup.markdown(presenter.document(gridded.view("mean_size"), True))
     header, _, *rows = (line.split(" | ") for line in text.splitlines() if line.startswith("|"))
@@ -344,6 +345,7 @@ def test_markdown_holds_the_numbers(gridded):
     assert rows[0][0].startswith(r"| Müller \& 肾")
 
 
+@pytest.mark.slow
 def test_latex_compiles_alone_and_as_a_part_and_fits_the_page(gridded, tmp_path):
     text = gridded.to_latex()
     assert r"Müller \& \jaxselchar{80BE}" in text

@@ -37,6 +37,7 @@ def test_abe_without_a_veto_is_backward_elimination(family, seed, alpha):
 
 @families
 @given(seeds, searches, st.permutations(range(5)))
+@pytest.mark.slow
 def test_units_and_order_change_nothing(family, seed, method, columns):
     arrays, rng = simulated(family, seed), np.random.default_rng(seed)
     scale = 10.0 ** rng.uniform(-8, 8, 5) * rng.choice([-1, 1], 5)

@@ -158,7 +158,7 @@ def test_a_wide_linear_model_mixes_and_finds_its_terms(strength):
     assert (result.selected == np.array(effects, bool)).all()
 
 
-@pytest.mark.parametrize("common_w", [False, True])
+@pytest.mark.parametrize("common_w", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.optimised
 def test_linear_matches_enumeration(common_w):
     """With the default priors, a factor, a forced term and heredity."""

@@ -67,7 +67,7 @@ def rows(device: str) -> list[dict]:
     found[1] |= {"ratio": found[0]["cold s"] / found[1]["cold s"], "target": 1}
     seconds = peers_seconds() / 2
     peers = {"entrant": "Rfast + BoomSpikeSlab, extrapolated", "cold s": seconds}
-    found.append(peers | {"ratio": seconds / found[0]["cold s"], "target": 200})
+    found.append(peers | {"ratio": seconds / found[0]["cold s"], "target": 400})
     for row in found[1:]:
         row["verdict"] = verdict(row["ratio"], row["target"])
     return [{"cell": "studies"} | row for row in found]
