@@ -58,6 +58,7 @@ def test_matched_sets_are_resampled_whole():
     assert_allclose(result.coef.iloc[0], model.fit(method="newton").params, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_failed_resamples_are_counted_and_left_out():
     frame = FRAME.copy()
     carriers = [*np.flatnonzero(frame["y"])[:12], np.flatnonzero(~frame["y"])[0]]
@@ -70,6 +71,7 @@ def test_failed_resamples_are_counted_and_left_out():
 
 
 @pytest.mark.parametrize("scheme", ["subsample", "m_of_n"])
+@pytest.mark.slow
 def test_smaller_resamples_have_the_spread_of_their_size(scheme):
     frame = frame_of("linear", rows=600)
     options = {"family": "linear", "outcome": "y", "method": jaxsel.Full(), "fraction": 0.25}

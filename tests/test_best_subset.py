@@ -68,6 +68,7 @@ def test_equals_enumeration(family, hierarchy):
         np.testing.assert_allclose(-2 * result.history.log_likelihood[:, size], least, rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_an_exhausted_budget_is_never_called_exact():
     given = awkward("logistic", 5) | {"centre_products": False, "history": True}
     result = jaxsel.select_batch(**given, method=jaxsel.BestSubset(max_models=3))

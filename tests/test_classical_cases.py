@@ -71,6 +71,7 @@ def test_worked_example(case):
 
 
 @cases("pitfalls")
+@pytest.mark.slow
 def test_pitfall(case):
     source, expected = data_file(case["data"], "pitfalls"), case["expected"]
     if "resample_rows" in case:

@@ -68,6 +68,7 @@ def test_it_is_said_when_no_interval_covers():
     assert "No method's 95% intervals for a cover" in " ".join(str(result).split())
 
 
+@pytest.mark.slow
 def test_cox_times_and_censoring_are_the_datas_own_in_each_stratum():
     frame = frame_of("cox", 900).assign(site=np.arange(900) % 2)
     frame["time"] *= 1 + 5 * frame["site"]

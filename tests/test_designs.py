@@ -49,7 +49,7 @@ def cases():
     for number, (case, expected) in enumerate(FITS.groupby(SWITCHES, sort=False)):
         name = "-".join([case[0], *(s for s, on in zip(SWITCHES[1:], case[1:], strict=True) if on)])
         if (whole := all(case[3:]) and case[1] == case[2]) or number % 17 == 3 or number > 239:
-            quick = whole and case[0] != "untied" and (case[1] or case[0] == "poisson")
+            quick = whole and case[0] == "poisson"
             yield pytest.param(case, expected, id=name, marks=[] if quick else [pytest.mark.slow])
 
 
@@ -76,6 +76,7 @@ def test_selection_uses_robust_wald_tests(kind):
         assert_allclose(steps["p"], expected["p"], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_formula_and_arrays_name_the_same_roles():
     expected = FITS.set_index(SWITCHES).sort_index().loc["efron", 1, 1, 1, 1, 1, 1][["coef", "se"]]
     formula = "Surv(start, stop, dead) ~ a + b + c + g + strata(site) + offset(o) + cluster(family)"

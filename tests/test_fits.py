@@ -170,6 +170,7 @@ def test_forward_selection_with_more_columns_than_rows():
 
 
 @pytest.mark.parametrize("criterion", ["aic", "bic"])
+@pytest.mark.slow
 def test_forward_selection_by_information_criteria(criterion):
     arrays = simulated("logistic", seed=6)
     result = jaxsel.select_batch(**arrays, method=jaxsel.Forward(criterion=criterion))

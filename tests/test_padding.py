@@ -123,16 +123,12 @@ def grid(*methods, sizes=(40, 70), **keys):
     "keys",
     [
         {"outcome": {"distribution": "normal"}},
-        pytest.param({"outcome": {"distribution": "weibull", "follow_up": [0, 2]}}, marks=slow),
-        pytest.param(
-            {"sample": {"design": "case_control", "cases": "$size", "controls": 30}}, marks=slow
-        ),
-        pytest.param(
-            {"sample": {"design": "matched", "sets": "$size", "cases": 2, "match": {"x3": 1}}},
-            marks=slow,
-        ),
+        {"outcome": {"distribution": "weibull", "follow_up": [0, 2]}},
+        {"sample": {"design": "case_control", "cases": "$size", "controls": 30}},
+        {"sample": {"design": "matched", "sets": "$size", "cases": 2, "match": {"x3": 1}}},
     ],
 )
+@pytest.mark.slow
 def test_padding_changes_no_study(monkeypatch, keys):
     study = grid({"method": "backward", "criterion": "bic"}, **keys)
     ours, exact = with_and_without(monkeypatch, lambda: jaxsel.run(study, 20))

@@ -129,6 +129,7 @@ def test_measures_of_prediction_by_hand(tmp_path):
     assert value(result.estimates, "width", term="x1") == approx(stored["measure_wide"].mean())
 
 
+@pytest.mark.slow
 def test_hasties_measures_by_hand(tmp_path):
     names = ["relative_risk", "relative_test_error", "variance_explained", "f1"]
     correlated = [{"between": ["x"], "ar1": 0.5}]
@@ -174,6 +175,7 @@ MISMEASURED = {
 }
 
 
+@pytest.mark.slow
 def test_no_measure_is_about_a_truth_that_does_not_apply():
     result = jaxsel.run(study(**MISMEASURED), 20)
     assert result.estimates.query("statistic in ('bias', 'rmse', 'coverage')")["value"].isna().all()
@@ -215,6 +217,7 @@ def test_mechanisms():
     assert_allclose(people["symptom"], 0.7 * people["y"] + people["e"])
 
 
+@pytest.mark.slow
 def test_effects_drawn_for_each_replicate(tmp_path):
     effects = {"x": {"mean": 1, "sd": 0.5, "probability_zero": 0.4}}
     result = jaxsel.run(
@@ -371,6 +374,7 @@ def test_the_papers_are_studies(name):
     assert len(made.scenarios) > 4
 
 
+@pytest.mark.slow
 def test_wallischs_population():
     """The authors' R² of 0.47, prevalence of one half, and events in one half."""
     scenarios = {s.name: s for s in jaxsel.Study.load("wallisch2021").scenarios}

@@ -103,6 +103,7 @@ def test_many_partners_vary_one_at_a_time():
     assert_allclose(own["site = south"], expected)
 
 
+@pytest.mark.slow
 def test_large_data_give_the_same_crude_effects(logistic, monkeypatch):
     monkeypatch.setattr("jaxsel.data.dataset._SMALL_WORK", 0)
     narrow = jaxsel.fit(OLD, outcome="ill", terms=TERMS).effects

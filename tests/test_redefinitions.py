@@ -150,6 +150,7 @@ def test_a_jax_selector_is_compiled_again_when_what_it_uses_changes():
     assert identify(jaxsel.ABE()).ours
 
 
+@pytest.mark.slow
 def test_compare_with_another_family_is_refused(tmp_path):
     arrays = simulated("logistic", seed=0)
     frame = pd.DataFrame(arrays["X"][0]).add_prefix("x").assign(y=arrays["y"][0] * 1)

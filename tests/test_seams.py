@@ -85,6 +85,7 @@ def test_a_selectors_own_coefficients(method, tmp_path):
     assert run.estimates.query("statistic == 'coverage'")["value"].isna().all()
 
 
+@pytest.mark.slow
 def test_a_selectors_own_errors_and_intervals():
     def given(rng, data, limits):
         coef, se = np.array([1.0, 0, 0.5, 0, 0]), np.full(5, 0.2)

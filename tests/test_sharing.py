@@ -182,9 +182,8 @@ def test_a_study_side_by_side_gives_the_same_results(monkeypatch):
         assert_allclose(found["coef"], expected["coef"], atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "method", [jaxsel.ABE(), pytest.param(jaxsel.SSVS(draws=2048), marks=pytest.mark.slow)], ids=str
-)
+@pytest.mark.parametrize("method", [jaxsel.ABE(), jaxsel.SSVS(draws=2048)], ids=str)
+@pytest.mark.slow
 def test_stability_reports_the_selection_that_select_does(method):
     arrays = simulated("linear", seed=3, replicates=1, rows=90)
     frame = pd.DataFrame(arrays["X"][0]).add_prefix("x").assign(y=arrays["y"][0])
