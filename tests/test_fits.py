@@ -57,7 +57,8 @@ def test_weights_are_frequencies(family):
     assert_allclose([result.coef[0], result.se[0]], [expected.params[1:], expected.bse[1:]], 1e-6)
 
 
-@pytest.mark.parametrize("ties", ["efron", pytest.param("breslow", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
 def test_cox_matches_survival(ties):
     frame = pd.read_csv(REFERENCE / "pitfalls" / "tied_status12.csv")
     frame["group"], x = frame.index % 3, frame[["treated", "age"]]

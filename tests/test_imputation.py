@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.linear_model import Lasso
 
 import jaxsel
+from jaxsel.data.dataset import load_dataset
 from jaxsel.errors import InputError
 from jaxsel.study.setups import Setup
 
@@ -193,3 +194,15 @@ def test_compare_passes_its_cycles_on(monkeypatch):
     jaxsel.compare(frame, outcome="stroke", methods=[jaxsel.Full()], imputations=2, cycles=3)
     scenario = studies[0].scenarios[0]
     assert Setup.of(scenario, studies[0].methods(scenario)[-1]).job().cycles == 3
+
+
+def test_a_stack_in_capitals_is_matched_by_its_ids():
+    stack = STACK[[".imp", ".id", "level", "a"]].rename(columns=str.upper)
+    found = load_dataset(
+        stack.sample(frac=1, random_state=0), family="linear", outcome="LEVEL", imputation=".IMP"
+    )
+    expected = stack[stack[".IMP"] > 0].pivot_table("A", ".IMP", ".ID")
+    assert list(found.layout.terms) == ["A"]
+    assert_allclose(
+        np.sort(found.data.imputed.x[..., 0].std(axis=1)), np.sort(expected.std(ddof=0)), atol=1e-12
+    )

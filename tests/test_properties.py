@@ -50,6 +50,7 @@ def test_units_and_order_change_nothing(family, seed, method, columns):
 
 @families
 @given(seeds, st.sampled_from(["missing", "constant", "separated"]))
+@pytest.mark.slow
 def test_a_failed_replicate_leaves_its_neighbours_untouched(family, seed, fault):
     arrays = simulated(family, seed)
     before = select_batch(**arrays, method=ABE())

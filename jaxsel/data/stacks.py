@@ -9,8 +9,12 @@ from jaxsel.data.table import Table
 from jaxsel.data.variables import read_levels, read_numbers
 from jaxsel.errors import DataError
 
-#: What mice and Stata add to a stack. The first two name a row.
-BOOKKEEPING = (".id", "_mi_id", "_mi_miss")
+_IDS = (".id", "_mi_id")
+
+
+def bookkeeping(table: Table, names: tuple[str, ...] = (*_IDS, "_mi_miss")) -> list[str]:
+    """The columns that mice and Stata add to a stack, in capitals too."""
+    return [name for name in table.frame.columns if name.lower() in names]
 
 
 def stacked_rows(table: Table, name: str) -> np.ndarray:
@@ -32,7 +36,7 @@ def stacked_rows(table: Table, name: str) -> np.ndarray:
             "stack",
             [name],
         )
-    ids = [read_levels(table, own).values for own in BOOKKEEPING[:2] if own in table.frame]
+    ids = [read_levels(table, own).values for own in bookkeeping(table, _IDS)]
     rows = np.lexsort([*ids, numbers])[(numbers == 0).sum() :].reshape(len(labels), -1)
     if any((values[rows] != values[rows[0]]).any() for values in ids):
         raise DataError("The imputations do not hold the same rows, by their IDs.", "stack", [name])
