@@ -7,7 +7,7 @@ from typing import Any
 from jaxsel.data.formula import from_formula
 from jaxsel.data.notices import Notice, listing
 from jaxsel.data.request import Request, as_list, from_terms
-from jaxsel.data.stacks import bookkeeping
+from jaxsel.data.stacks import BOOKKEEPING
 from jaxsel.data.table import Table
 from jaxsel.errors import DataError, require
 from jaxsel.models.chained import CYCLES
@@ -51,7 +51,9 @@ def make_plan(table: Table, options: Mapping[str, Any]) -> Plan:
     }
     taken = {name for names in roles.values() for name in names} | set(excluded)
     imputation, imputations, auxiliary, cycles = _imputing(table, options)
-    taken |= {*auxiliary, *([imputation, *bookkeeping(table)] if imputation else [])}
+    taken |= set(auxiliary)
+    if imputation:
+        taken |= {imputation, *filter(None, map(table.find, BOOKKEEPING))}
     others = [name for name in table.frame.columns if name not in taken]
     forced = as_list(options["forced"])
     if options["formula"] is None:

@@ -9,12 +9,8 @@ from jaxsel.data.table import Table
 from jaxsel.data.variables import read_levels, read_numbers
 from jaxsel.errors import DataError
 
-_IDS = (".id", "_mi_id")
-
-
-def bookkeeping(table: Table, names: tuple[str, ...] = (*_IDS, "_mi_miss")) -> list[str]:
-    """The columns that mice and Stata add to a stack, in capitals too."""
-    return [name for name in table.frame.columns if name.lower() in names]
+#: What mice and Stata add to a stack. The first two name a row.
+BOOKKEEPING = (".id", "_mi_id", "_mi_miss")
 
 
 def stacked_rows(table: Table, name: str) -> np.ndarray:
@@ -36,7 +32,7 @@ def stacked_rows(table: Table, name: str) -> np.ndarray:
             "stack",
             [name],
         )
-    ids = [read_levels(table, own).values for own in bookkeeping(table, _IDS)]
+    ids = [read_levels(table, own).values for own in map(table.find, BOOKKEEPING[:2]) if own]
     rows = np.lexsort([*ids, numbers])[(numbers == 0).sum() :].reshape(len(labels), -1)
     if any((values[rows] != values[rows[0]]).any() for values in ids):
         raise DataError("The imputations do not hold the same rows, by their IDs.", "stack", [name])
