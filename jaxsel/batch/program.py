@@ -172,9 +172,8 @@ class Program:
             built = self._built = self._built or self._fitting(self._plan.chunk)
         with _LISTING:
             _in_memory[self] = _in_memory.pop(self, None)
-            if (
-                len(_in_memory) > _MOST_IN_MEMORY
-            ):  # one that is needed again comes back from the cache
+            # One that is dropped and needed again comes back from the cache.
+            if len(_in_memory) > _MOST_IN_MEMORY:
                 del _in_memory[stale := next(iter(_in_memory))]
                 stale._built, stale._buffers = None, threading.local()
         return built
